@@ -1,0 +1,1 @@
+"""The parts of MotionModels that need Slicer."""

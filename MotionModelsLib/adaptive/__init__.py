@@ -1,0 +1,1 @@
+"""Motion models that estimate from each slice and learn from it."""

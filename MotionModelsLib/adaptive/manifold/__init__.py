@@ -1,0 +1,1 @@
+"""The autoadaptive manifold model of Baumgartner et al. (2016)."""

@@ -1,0 +1,1 @@
+"""What is derived from motion estimates: forecast, gate, envelope, accumulation."""

@@ -1,0 +1,1 @@
+"""Files in and out. Other coordinate conventions are converted to RAS here."""

@@ -1,0 +1,1 @@
+"""Simulated anatomy, breathing and scanners with known motion."""

@@ -1,0 +1,1 @@
+"""Motion models personalised from a cohort, after Peressutti et al. (2014)."""

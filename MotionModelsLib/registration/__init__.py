@@ -1,0 +1,1 @@
+"""Image registration: in-plane flow, affine and deformable."""

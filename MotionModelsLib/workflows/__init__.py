@@ -1,0 +1,1 @@
+"""Whole jobs, called by both the command line and the Slicer panels."""
