@@ -110,6 +110,6 @@ class ScanSettings:
 
     @classmethod
     def small(cls, **changes: Any) -> Self:
-        """A quick scan: six sagittal planes through the right lung and the liver and a coronal one, in 3.5 mm pixels."""
+        """A quick scan in coarse pixels: six sagittal planes through the right lung and liver, and a coronal one."""
         small = cls(frames=140, planes=6, thickness_mm=10.0, matrix=(72, 88), pixel_mm=3.5, voxel_mm=4.0, noise=0.015)
         return replace(small, **{"point_count": 8, **changes})
