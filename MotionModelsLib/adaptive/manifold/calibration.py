@@ -1,0 +1,118 @@
+"""The calibration scan (section 3.1): slices are kept until every plane has enough, and then form the model."""
+
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from ...errors import InputError
+from ...geometry import Array, Grid, Image
+from .layout import choose_planes, reference_slice
+from .model import CAPACITY
+from .planes import Plane, find_exhale, resembles
+
+SLICES_PER_PLANE = 10
+MOST_PLANES = 128
+_FEWEST_FIELDS = 4
+_LEAST_AGREEMENT = 0.2
+_BULK_MOTION_MM = 3.0
+
+
+@dataclass(frozen=True, eq=False)
+class Usual:
+    """How a plane behaved during calibration: its slices' agreement with exhale, and each point's RMS motion."""
+
+    plane: Plane
+    agreement: float
+    mobility: Array
+
+    @cached_property
+    def rms_mm(self) -> float:
+        """The RMS motion of the body in this plane."""
+        return max(float(np.sqrt(np.mean(self.mobility[self.plane.body] ** 2))), 0.1)
+
+    @cached_property
+    def _still(self) -> Array:
+        return self.plane.body & (self.mobility <= np.quantile(self.mobility[self.plane.body], 0.25))
+
+    def body_has_moved(self, difference: Array) -> bool:
+        """Whether a field differs from the most alike known one even where breathing moves little, as in the back."""
+        shift = np.linalg.norm(np.median(difference[self._still], axis=0))
+        return bool(shift > _BULK_MOTION_MM + 2 * np.median(self.mobility[self._still]))
+
+
+@dataclass(eq=False)
+class Visits:
+    """A plane's slices so far, its slice of the reference if it has one, and when it was last seen."""
+
+    grid: Grid
+    exhale: Array | None
+    slices: deque[Array] = field(default_factory=lambda: deque(maxlen=CAPACITY))
+    last: int = 0
+
+
+class Calibration:
+    """Collects slices by plane."""
+
+    def __init__(self, reference: Sequence[Image]) -> None:
+        self.reference = reference
+        self.visits: list[Visits] = []
+        self.count = 0
+
+    def visits_of(self, grid: Grid) -> Visits:
+        """The record of a plane, which is started if it is new."""
+        visits = next((known for known in self.visits if known.grid.matches(grid)), None)
+        if visits is None:
+            if len(self.visits) >= MOST_PLANES:
+                raise InputError(f"the slices lie in over {MOST_PLANES} planes, the limit of the manifold methods")
+            visits = Visits(grid, reference_slice(self.reference, grid) if self.reference else None)
+            self.visits.append(visits)
+        return visits
+
+    def check_overlap(self, grid: Grid) -> None:
+        """Refuse a reference that covers none of the planes, as soon as one of them comes round again."""
+        if self.visits_of(grid).slices and not any(map(self._covered, self.visits)):
+            raise InputError("the reference does not overlap the slices; both must be in the same patient coordinates")
+
+    def add(self, image: Image) -> None:
+        """Keep a slice."""
+        visits = self.visits_of(image.grid)
+        self.count += 1
+        visits.slices.append(image.array[0].copy())
+        visits.last = self.count
+
+    @property
+    def progress(self) -> float:
+        """The share of its slices that the least seen plane has. One that has not come back is left out."""
+        return min(min((len(visits.slices) for visits in self._regular()), default=0) / SLICES_PER_PLANE, 1.0)
+
+    def finish(self, coronal: bool) -> tuple[list[Usual], list[Array]] | None:
+        """The stack's planes, then the crossing one if wanted, with their fields. None if more slices are needed."""
+        regular = [visits for visits in self._regular() if self._covered(visits)]
+        if not regular:
+            return None
+        stack, crossing = choose_planes([visits.grid for visits in regular], coronal)
+        chosen = [regular[index] for index in stack.members + ([] if crossing is None else [crossing])]
+        usual, fields = zip(*map(_registered, chosen), strict=True)
+        if self.reference and np.median([plane.agreement for plane in usual]) < _LEAST_AGREEMENT:
+            raise InputError("the reference does not resemble the slices; it must show the same patient, lying alike")
+        return list(usual), list(fields)
+
+    def _regular(self) -> list[Visits]:
+        return [visits for visits in self.visits if visits.last > self.count / 2]
+
+    def _covered(self, visits: Visits) -> bool:
+        return not self.reference or visits.exhale is not None
+
+
+def _registered(visits: Visits) -> tuple[Usual, Array]:
+    """A plane's fields, without those of slices that are corrupt or of someone else."""
+    plane = Plane(
+        visits.grid, find_exhale(visits.grid, list(visits.slices)) if visits.exhale is None else visits.exhale
+    )
+    fields, agreements = (np.array(values) for values in zip(*map(plane.register, visits.slices), strict=True))
+    usual = float(np.median(agreements))
+    fields = fields[resembles(agreements, usual) | (agreements >= np.sort(agreements)[-_FEWEST_FIELDS])]
+    return Usual(plane, usual, np.sqrt(np.square(fields, dtype=np.float32).sum(-1).mean(0))), fields

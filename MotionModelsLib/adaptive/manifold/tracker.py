@@ -1,0 +1,147 @@
+"""The autoadaptive motion model of Baumgartner et al. (2016) as a tracker."""
+
+from collections.abc import Sequence
+from typing import Self
+
+import numpy as np
+
+from ...geometry import Array, Frame, Grid, Image, Motion
+from ...registration.flow import has_anatomy, to_grey
+from ..tracker import Estimate, Status, Tracker
+from .calibration import Calibration, Usual
+from .embedding import distances
+from .model import KAPPA, Model
+from .planes import Plane, resembles
+from .stacking import Stacker
+
+
+class ManifoldTracker(Tracker):
+    """Matches each slice's 2D motion to stored motions of the other planes of a sweep, and stacks those.
+
+    ``reference`` is exhale slices or one volume; without it, each plane's exhale is found among its first slices.
+    With ``coronal`` off this is the paper's SGA, which ignores the plane that crosses the sweep.
+    """
+
+    def __init__(self, reference: Sequence[Image] | None = None, *, coronal: bool = True, adapt: bool = True) -> None:
+        self.coronal, self.adapt = coronal, adapt
+        self._calibration = Calibration(list(reference or []))
+        self._model: Model | None = None
+        self._usual: list[Usual] = []
+        self._lesson: Model | Image | None = None
+
+    def estimate(self, frame: Frame) -> Estimate:
+        self._lesson = None
+        if fault := _fault(frame.image):
+            return Estimate(frame.time_s, fault)
+        if self._model is None:
+            self._calibration.check_overlap(frame.image.grid)
+            self._lesson = frame.image
+            return Estimate(frame.time_s, Status.CALIBRATING)
+        status, motion, model = self._apply(self._model, frame.image)
+        if status is Status.OK:
+            self._lesson = model
+        return Estimate(frame.time_s, status, motion)
+
+    def learn(self) -> None:
+        lesson, self._lesson = self._lesson, None
+        if isinstance(lesson, Image):
+            self._calibration.add(lesson)
+            if self._calibration.progress == 1 and (calibrated := self._calibration.finish(self.coronal)):
+                self._form(*calibrated)
+                self.version += 1
+        elif lesson is not None and self.adapt:
+            self._model = lesson
+            self.version += 1
+
+    def revisit(self, frame: Frame) -> Motion | None:
+        return None if self._model is None or _fault(frame.image) else self._apply(self._model, frame.image)[1]
+
+    @property
+    def calibration(self) -> float:
+        return min(self._calibration.progress, 0.99) if self._model is None else 1.0
+
+    def reference(self) -> Image | None:
+        return None if self._model is None else self._stacker.exhale
+
+    def state(self) -> dict[str, Array]:
+        calibration = self._calibration
+        state = {"settings": np.array([self.coronal, self.adapt, self.version, calibration.count], np.int64)}
+        for number, image in enumerate(calibration.reference):
+            state |= _entry("reference", number, image.grid, image.array)
+        for number, visits in enumerate(visits for visits in calibration.visits if visits.slices):
+            state |= _entry("visits", number, visits.grid, np.array(visits.slices), last=np.array(visits.last))
+        for number, usual in enumerate(self._usual):
+            assert self._model is not None
+            rest = {"agreement": np.array(usual.agreement), "mobility": usual.mobility}
+            rest["fields"] = self._model.histories[number].fields
+            state |= _entry("plane", number, usual.plane.grid, usual.plane.pixels[None], **rest)
+        return state
+
+    @classmethod
+    def from_state(cls, state: dict[str, Array]) -> Self:
+        """The tracker that :meth:`state` was taken from. It also takes a new stream of the same planes."""
+        coronal, adapt, version, count = state["settings"].tolist()
+        reference = [Image(grid, state[f"{name}.pixels"]) for name, grid in _entries(state, "reference")]
+        tracker = cls(reference, coronal=bool(coronal), adapt=bool(adapt))
+        tracker.version, tracker._calibration.count = version, count
+        for name, grid in _entries(state, "visits"):
+            visits = tracker._calibration.visits_of(grid)
+            visits.slices.extend(state[f"{name}.pixels"])
+            visits.last = state[f"{name}.last"].item()
+        if planes := _entries(state, "plane"):
+            usual = [
+                Usual(
+                    Plane(grid, state[f"{name}.pixels"][0]),
+                    state[f"{name}.agreement"].item(),
+                    state[f"{name}.mobility"],
+                )
+                for name, grid in planes
+            ]
+            tracker._form(usual, [state[f"{name}.fields"] for name, _ in planes])
+        return tracker
+
+    def _form(self, usual: list[Usual], fields: list[Array]) -> None:
+        planes, self._stacked = [each.plane for each in usual], len(usual) - self.coronal
+        self._usual, self._model = usual, Model.form(planes, self._stacked, fields)
+        self._stacker = Stacker(planes[: self._stacked], [each.mobility for each in usual[: self._stacked]])
+        self._calibration = Calibration([])
+
+    def _apply(self, model: Model, image: Image) -> tuple[Status, Motion | None, Model]:
+        """The status and motion of a slice, and the model that includes it."""
+        index = next((index for index, plane in enumerate(model.planes) if plane.grid.matches(image.grid)), None)
+        if index is None:
+            return Status.UNKNOWN_PLANE, None, model
+        usual = self._usual[index]
+        field, agreement = usual.plane.register(image.array[0])
+        if not resembles(agreement, usual.agreement):
+            return Status.MISMATCH, None, model
+        model = model.adding(index, field)
+        matches = zip(model.propagate(index)[: self._stacked], model.histories, strict=False)
+        fields = [np.tensordot(weights.astype(np.float32), own.fields[rows], 1) for (rows, weights), own in matches]
+        history = model.histories[index]
+        apart = distances(history.vectors[-1:], history.vectors[:-1])[0]
+        novelty = np.sort(apart)[:KAPPA].mean() / np.sqrt(len(usual.plane.probes)) / usual.rms_mm
+        moved = usual.body_has_moved(np.subtract(field, history.fields[apart.argmin()], dtype=np.float32))
+        return Status.SUDDEN if moved else Status.OK, self._stacker(fields, float(novelty)), model
+
+
+def _fault(image: Image) -> Status | None:
+    if not np.isfinite(image.array).all():
+        return Status.MISMATCH
+    return None if has_anatomy(to_grey(image.array[0])) else Status.BLANK
+
+
+def _entry(kind: str, number: int, grid: Grid, pixels: Array, **rest: Array) -> dict[str, Array]:
+    arrays = {"size": np.array(grid.size), "matrix": grid.matrix, "pixels": pixels, **rest}
+    return {f"{kind}{number}.{key}": array for key, array in arrays.items()}
+
+
+def _entries(state: dict[str, Array], kind: str) -> list[tuple[str, Grid]]:
+    names = [
+        f"{kind}{number}" for number in range(sum(key.startswith(kind) and key.endswith(".size") for key in state))
+    ]
+    matrices = [state[f"{name}.matrix"] for name in names]
+    return [
+        (name, Grid(tuple(state[f"{name}.size"]), matrix[:3, 3], matrix[:3, :3]))
+        for name, matrix in zip(names, matrices, strict=True)
+    ]
