@@ -89,9 +89,9 @@ class ResultSender:
 
     def close(self) -> None:
         """Close the gate, say ``stopped`` and free the port."""
-        if not self._closed.is_set():
-            self._closed.set()
-            self._thread.join()
+        self._closed.set()
+        self._thread.join()
+        with self._lock:
             self.send("stopped")
             self._link.close()
 
@@ -110,7 +110,7 @@ class ResultSender:
 
 
 def _transforms(devices: Sequence[str], stamp_s: float, positions: Array, statuses: Sequence[str]) -> list[bytes]:
-    raw, finite = np.asarray(positions, ">f4").tobytes(), np.isfinite(positions).all(axis=-1)
+    raw, finite = np.asarray(positions, ">f4").tobytes(), np.isfinite(np.sum(positions, axis=1)).tolist()
     return [
         pack("TRANSFORM", device, stamp_s, _IDENTITY + raw[12 * index : 12 * index + 12])
         for index, (device, status) in enumerate(zip(devices, statuses, strict=True))

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import weakref
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -28,8 +29,9 @@ class Engine:
     """Starts a child process that records slices into ``out/recording``, tracks them and writes results into ``out``.
 
     Call :meth:`poll` on a timer and :meth:`close` at the end. Nothing here raises for bad input: the run fails, with
-    a message. ``results`` is where to send TRANSFORM and STATUS. ``frames`` ends the run after that many slices. The
-    dense field is on the model's own grid, coarsened if that has over ``field_voxels``.
+    a message. ``results`` is where to send TRANSFORM and STATUS. ``frames`` ends the run after that many slices.
+    ``resume`` continues an interrupted run in ``out``. The dense field is on the model's own grid, coarsened if that
+    has over ``field_voxels``.
     """
 
     def __init__(
@@ -40,6 +42,7 @@ class Engine:
         *,
         results: Endpoint | None = None,
         frames: int | None = None,
+        resume: bool = False,
         field_voxels: int = 150_000,
         python: str = sys.executable,
     ) -> None:
@@ -48,7 +51,8 @@ class Engine:
         """The newest state that :meth:`poll` has given."""
         self._pushed, self._closed = 0, False
         self._folder = Path(tempfile.mkdtemp(prefix="motionmodels-engine-"))
-        self._commands = Ordered(self._folder, "command")
+        self._tidy = weakref.finalize(self, shutil.rmtree, self._folder, ignore_errors=True)
+        self._commands, self._slices = Ordered(self._folder, "command"), Ordered(self._folder, "slice")
         self._states, self._references = Latest(self._folder, "state"), Latest(self._folder, "reference")
         self._send(
             "start",
@@ -57,6 +61,7 @@ class Engine:
             out=self.out,
             results=results and asdict(results),
             frames=frames,
+            resume=resume,
             field_voxels=field_voxels,
         )
         with (self._folder / "log").open("wb") as log:
@@ -83,11 +88,11 @@ class Engine:
     @property
     def backlog(self) -> int:
         """How many pushed slices the engine had yet to take at the last poll. Push ahead by a few dozen at most."""
-        return self._pushed - self.state.received
+        return self._pushed - self.state.received - self.state.refused
 
     def poll(self) -> EngineState | None:
         """The newest state, or None if nothing has changed. The last state is ``finished`` or ``failed``."""
-        if self._closed or self.state.phase in (Phase.FINISHED, Phase.FAILED):
+        if self._closed or self.state.over:
             return None
         alive = self.alive  # asked first, so that a child's last words are always read
         news, reference = self._states.take(), self._references.take()
@@ -95,21 +100,23 @@ class Engine:
             return None
         state = replace(self.state, reference=None)
         if news is not None:
-            tuples = {name: tuple(news[name]) for name in ("labels", "target_status")}
-            state = EngineState(**news | tuples | {"phase": Phase(news["phase"])})
-        if not alive and state.phase not in (Phase.FINISHED, Phase.FAILED):
+            news.update(phase=Phase(news["phase"]), **{name: tuple(news[name]) for name in ("labels", "target_status")})
+            state = EngineState(**news)
+        if not alive and not state.over:
             state = state.ended(Phase.FAILED, self._obituary())
         self.state = replace(state, **reference) if reference else state
         return self.state
 
     def push(self, frame: Frame) -> None:
         """Hand a slice to a ``Pushed`` source. It may be one voxel thick along any axis; its pixels are copied."""
-        self._send("push", image=frame.image, time_s=frame.time_s)
-        self._pushed += 1
+        if self._listening:
+            self._slices.put({"image": frame.image, "time_s": frame.time_s})
+            self._pushed += 1
 
     def finish(self) -> None:
         """Say that no more slices will be pushed. The engine stops once it has tracked those that were."""
-        self._send("finish")
+        if self._listening:
+            self._slices.put({})
 
     def pause(self) -> None:
         """Stop estimating and close the gate. Files and the phantom wait; a scanner is still recorded."""
@@ -147,7 +154,7 @@ class Engine:
         self._closed = True
         self._states.close()
         self._references.close()
-        shutil.rmtree(self._folder, ignore_errors=True)
+        self._tidy()
 
     def __enter__(self) -> Self:
         return self
@@ -155,8 +162,12 @@ class Engine:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    @property
+    def _listening(self) -> bool:
+        return not self._closed and self.state.active
+
     def _send(self, command: str, **values: Any) -> None:
-        if not self._closed and self.state.active:
+        if self._listening:
             self._commands.put({"command": command, **values})
 
     def _obituary(self) -> str:

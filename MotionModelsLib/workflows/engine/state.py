@@ -64,7 +64,13 @@ class EngineState:
     drift_mm: float | None = None
     drift_alarm: bool = False
     gate_open: bool | None = None
-    """None without a gate. It also closes between slices, on a stall, pause or stop."""
+    """None without targets. It also closes between slices, on a stall, pause or stop."""
+    gate_reason: str = ""
+    """``ok`` when open; else ``beyond-margin`` or the status that closed it."""
+    duty_cycle: float | None = None
+    """The share of the stream's time for which the gate has been open, since the first estimate."""
+    amplitude_mm: float | None = None
+    period_s: float | None = None
 
     reference: Image | None = None
     """Set only in the state in which the reference appears or improves."""
@@ -85,9 +91,17 @@ class EngineState:
         """Whether slices are still wanted."""
         return self.phase not in (Phase.FINISHING, Phase.FINISHED, Phase.FAILED)
 
-    def ended(self, phase: Phase, message: str = "") -> Self:
+    @property
+    def over(self) -> bool:
+        """Whether this is the last state."""
+        return self.phase in (Phase.FINISHED, Phase.FAILED)
+
+    def withheld(self, status: str) -> Self:
         """This state with nothing left to trust, and the gate closed."""
-        gate_open = None if self.gate_open is None else False
-        stopped = ("stopped",) * len(self.target_status)
-        closed = replace(self, status="stopped", target_status=stopped, gate_open=gate_open, connected=False)
-        return replace(closed, phase=phase, message=message or self.message)
+        gate_open = False if self.labels else None
+        statuses = (status,) * len(self.labels)
+        return replace(self, status=status, target_status=statuses, gate_open=gate_open, gate_reason=status)
+
+    def ended(self, phase: Phase, message: str = "") -> Self:
+        """This state once no more slices are taken."""
+        return replace(self.withheld("stopped"), phase=phase, message=message or self.message, connected=False)
