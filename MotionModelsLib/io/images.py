@@ -20,7 +20,7 @@ def open_volumes(path: str | Path, *, series: str | None = None) -> list[StoredI
     source = find_source(path)
     if source.is_dicom:
         return _dicom_volumes(source, series)
-    images = [image for file in source.open_files() for image in file.images]
+    images = [image for file in source.headers for image in file.images]
     if len(source.files) > 1 and all(1 in image.grid.size for image in images):
         return stacks([image.slices()[0] for image in images], path)
     return images

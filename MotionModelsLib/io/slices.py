@@ -59,7 +59,7 @@ class Recording(Sequence[Frame]):
 
 
 def read_slices(
-    path: str | Path,
+    path: str | Path | Source,
     *,
     series: str | None = None,
     period_s: float | None = None,
@@ -74,7 +74,8 @@ def read_slices(
     """
     if period_s is not None and not 0 < period_s < np.inf:
         raise InputError(f"the frame period must be a positive number of seconds, not {period_s}")
-    source = find_source(path)
+    source = path if isinstance(path, Source) else find_source(path)
+    path = source.path
     opened = _open_stream(source, None if series is None else str(series), time_axis)
     if not opened.images:
         raise InputError(f"{path}: holds no valid frames")
@@ -106,7 +107,7 @@ def _open_stream(source: Source, series: str | None, time_axis: str | None) -> S
     elif series is not None:
         raise InputError(f"{source.path}: is not DICOM, so it has no series to choose")
     elif len(source.files) == 1:
-        opened = _one_file(source.open_files()[0], time_axis)
+        opened = _one_file(source.headers[0], time_axis)
     else:
         opened = _single_slices(source)
     tables = source.path.glob("[Tt][Ii][Mm][Ee][Ss].[Cc][Ss][Vv]") if source.path.is_dir() else ()
@@ -129,7 +130,7 @@ def _one_file(opened: StoredSeries, time_axis: str | None) -> StoredSeries:
 
 def _single_slices(source: Source) -> StoredSeries:
     """The folder's single-slice files. A few other images may lie among them, such as a planning volume."""
-    files = source.open_files()
+    files = source.headers
     single = [len(file.images) == 1 and 1 in file.images[0].grid.size for file in files]
     others = [path.name for path, keep in zip(source.files, single, strict=True) if not keep]
     if len(others) * 2 >= len(files):
@@ -186,7 +187,7 @@ def read_reference(path: str | Path, *, series: str | None = None) -> list[Image
     if source.is_dicom:
         opened = source.open_dicom(series, "all")
     else:
-        opened = source.open_files()[0] if len(source.files) == 1 else _single_slices(source)
+        opened = source.headers[0] if len(source.files) == 1 else _single_slices(source)
     for note in opened.notes:
         logger.warning("%s: %s", path, note)
     images = [image.slices()[0] if 1 in image.grid.size else image for image in opened.images]

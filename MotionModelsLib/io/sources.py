@@ -2,11 +2,16 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ..errors import InputError
 from .image_files import open_image_file
 from .stored import StoredSeries, existing, is_image_file, visible_files
+
+if TYPE_CHECKING:
+    from .dicom.series import DicomSeries
 
 _NEVER_DICOM = (".csv", ".txt", ".json", ".raw", ".zraw", ".html", ".png", ".npz")
 
@@ -20,13 +25,21 @@ class Source:
     is_dicom: bool
     strays: int = 0
 
+    @cached_property
+    def series(self) -> list["DicomSeries"]:
+        """Every DICOM series."""
+        from .dicom.series import find_series  # pydicom is slow to import
+
+        return find_series(self.files)
+
     def open_dicom(self, series: str | None, purpose: str) -> StoredSeries:
         """The frames of the chosen DICOM series, in time order."""
-        from .dicom.series import open_dicom  # pydicom is slow to import
+        from .dicom.series import open_series
 
-        return open_dicom(self.files, self.path, series, purpose)
+        return open_series(self.series, self.path, series, purpose)
 
-    def open_files(self) -> list[StoredSeries]:
+    @cached_property
+    def headers(self) -> list[StoredSeries]:
         """The header of each image file."""
         return [open_image_file(path) for path in self.files]
 

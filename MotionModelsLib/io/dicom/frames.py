@@ -95,6 +95,12 @@ def is_dicom(path: Path) -> bool:
     return start[128:] == b"DICM" or start[:4] in (b"\x08\0\x05\0", b"\x08\0\x08\0", b"\x08\0\0\0", b"\x02\0\0\0")
 
 
+def modality(path: Path) -> str:
+    """The file's Modality."""
+    with reading(path, "DICOM"), warnings.catch_warnings(action="ignore"):
+        return read_tags(path).text("Modality")
+
+
 def read_frames(path: Path) -> list[DicomFrame]:
     """The frames of a file, without their pixels. A DICOM object that is no image has none."""
     with reading(path, "DICOM"), warnings.catch_warnings(action="ignore"):

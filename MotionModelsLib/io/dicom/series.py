@@ -133,9 +133,8 @@ def _simultaneous(series: Sequence[DicomSeries]) -> bool:
     return len(planes) == sum(len(one.planes) for one in series) and spans[:, 0].max() < spans[:, 1].min()
 
 
-def open_dicom(paths: Sequence[Path], source: Path, wanted: str | None, purpose: str) -> StoredSeries:
+def open_series(found: Sequence[DicomSeries], source: Path, wanted: str | None, purpose: str) -> StoredSeries:
     """The chosen series' frames in time order."""
-    found = find_series(paths)
     chosen = choose_series(found, wanted, source, purpose)
     frames = [frame for one in chosen for frame in one.frames]
     for frame in frames:
