@@ -35,9 +35,9 @@ def tracking_options(arguments: argparse.Namespace) -> TrackingOptions:
     return TrackingOptions(**{field.name: getattr(arguments, field.name) for field in fields(TrackingOptions)})
 
 
-def add_slices_options(parser: argparse.ArgumentParser) -> None:
-    """Add SLICES, and the options that say how to read it."""
-    parser.add_argument("slices", type=Path, metavar="SLICES", help="a folder of DICOM or image files, or one file")
+def add_slices_options(parser: argparse.ArgumentParser, name: str = "slices") -> None:
+    """Add SLICES, which the name ``--slices`` makes optional, and the options that say how to read it."""
+    parser.add_argument(name, type=Path, metavar="SLICES", help="a folder of DICOM or image files, or one file")
     add = parser.add_argument_group("reading SLICES").add_argument
     add("--series", metavar="NAMES", help="the DICOM series to read, with commas between")
     add("--frame-period", type=float, metavar="SECONDS", help="the time between frames, in place of the files' times")

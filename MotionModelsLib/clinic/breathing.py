@@ -9,6 +9,7 @@ from .resumable import Resumable
 
 WINDOW_S = 30.0
 SETTLE_S = 20.0
+_ONE_BREATH_S = 6.0
 _STEP_S = 0.19
 _SLOTS = int(WINDOW_S / _STEP_S) + 1
 _EXHALE_SHARE = 0.25
@@ -50,7 +51,7 @@ class BreathingMonitor(Resumable):
         if not 0 <= time_s - last_s < _STEP_S:
             self._times[self._count % _SLOTS], self._window[self._count % _SLOTS] = time_s, positions
             self._count += 1
-        if time_s - self._refreshed_s >= 0.9:
+        if time_s - self._refreshed_s >= 0.9 or self._count * _STEP_S < _ONE_BREATH_S:
             self._refresh(time_s)
         level = self.level(positions)
         self._moments += (1.0, level, level**2)
@@ -61,15 +62,16 @@ class BreathingMonitor(Resumable):
 
     def _refresh(self, time_s: float) -> None:
         recent = self._times > time_s - WINDOW_S
-        window, settled = self._window[recent], time_s - self._times[recent].min() >= SETTLE_S
-        self._refreshed_s = time_s
+        window, span_s = self._window[recent], time_s - self._times[recent].min()
+        self._refreshed_s, settled = time_s, span_s >= SETTLE_S
         if len(self._origin) and not settled:  # after a long silence, a few frames say nothing of exhale
             return
         centres = np.full(window.shape[1], 1 / window.shape[1]) @ window
         if not len(self._origin) and len(window) > 2:
             direction = np.linalg.eigh(np.cov(centres.T))[1][:, -1]
             self._direction = direction * math.copysign(1, direction @ _TOWARDS_EXHALE)
-        exhaled = np.argsort(centres @ self._direction)[-math.ceil(_EXHALE_SHARE * len(window)) :]
+        kept = math.ceil(_EXHALE_SHARE * len(window)) if span_s >= _ONE_BREATH_S else 1
+        exhaled = np.argsort(centres @ self._direction)[-kept:]
         baseline = window[exhaled].mean(0, dtype=float)
         self._projection = np.tile(self._direction / len(baseline), len(baseline))
         self._offset = float(self._projection @ baseline.ravel())

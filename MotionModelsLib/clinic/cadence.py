@@ -36,4 +36,4 @@ class Cadence(Resumable):
         """Bring the period up to date."""
         if self._count >= _NEEDED:
             recent = np.sort(self._intervals[: self._count])
-            self.period_s = float(recent[int(0.9 * (len(recent) - 1))])
+            self.period_s = float(recent[math.ceil(0.9 * (len(recent) - 1))])

@@ -1,12 +1,12 @@
 """Points and structures, as one array of tissue samples that a motion carries along."""
 
-from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
 
 from ..errors import InputError
 from ..geometry import Array, Image
+from ..io.points import unique_labels
 from ..io.targets import Points, Structure
 
 SAMPLES_PER_STRUCTURE = 256
@@ -20,7 +20,8 @@ class Targets:
 
     def __init__(self, points: Points | None = None, structures: Sequence[Structure] = ()) -> None:
         self.structures = list(structures)
-        self.labels = [*(points.labels if points else ()), *(structure.label for structure in structures)]
+        given = [*(points.labels if points else ()), *(structure.label for structure in structures)]
+        self.labels = unique_labels(given, "target")
         self.point_count = len(self.labels) - len(self.structures)
         ras = np.reshape(points.ras if points else [], (-1, 3))
         spread = [_spread_through(structure) for structure in structures]
@@ -49,11 +50,10 @@ class Targets:
 
     def named(self, labels: Sequence[str]) -> Array:
         """The indices of the targets with these labels."""
-        counts = Counter(self.labels)
         for label in labels:
-            if counts[label] != 1:
+            if label not in self.labels:
                 known = ", ".join(self.labels[:12]) or "none"
-                raise InputError(f"--gate: {counts[label]} targets are labelled {label!r}; the targets are: {known}")
+                raise InputError(f"--gate: no target is labelled {label!r}; the targets are: {known}")
         return np.unique([self.labels.index(label) for label in labels]).astype(int)
 
 

@@ -8,13 +8,14 @@ from typing import Any
 import jinja2
 import matplotlib
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 
 from .. import NOTICE, __version__
 from ..io.output import atomic_path
 
 COLOURS = ["#1f6fb2", "#d9730d", "#2e8b57", "#b03a5b", "#7556a8", "#6b6b6b"]
 _STYLE: Any = {
-    "axes.prop_cycle": matplotlib.cycler(color=COLOURS),
+    "axes.prop_cycle": cycler(color=COLOURS),
     "axes.spines.right": False,
     "axes.spines.top": False,
     "axes.titlesize": 10,

@@ -49,10 +49,22 @@ def _grey(values: Array) -> Array:
     return np.clip((values - low) / max(high - low, 1e-6), 0, 1) ** 0.7
 
 
+def _body(values: Array) -> Array:
+    """Pixels with tissue on both sides of them in their row, which takes in the lungs and leaves out the air."""
+    tissue = _grey(cv2.blur(np.nan_to_num(values), (3, 3))) > 0.25
+    return np.logical_or.accumulate(tissue, 1) & np.logical_or.accumulate(tissue[:, ::-1], 1)[:, ::-1]
+
+
 def _panels(rows: int, columns: int, aspect: float) -> tuple[Figure, Array]:
-    panel_in = min(3.0 * aspect, 3.6) * 3 / columns + 0.35
+    panel_in = min(aspect, 1.2) * (2.75 if columns == 3 else 2.3) + 0.35
     figure = Figure((9.8, rows * panel_in))
-    spacing = {"left": 0.005, "right": 0.96, "bottom": 0.01, "top": 1 - 0.3 / (rows * panel_in), "wspace": 0.1}
+    spacing = {
+        "left": 0.005,
+        "right": 0.955,
+        "bottom": 0.01,
+        "top": 1 - 0.3 / (rows * panel_in),
+        "wspace": 0.2 if columns == 3 else 0.03,
+    }
     axes = figure.subplots(rows, columns, squeeze=False, gridspec_kw=spacing | {"hspace": 0.33 / (panel_in - 0.35)})
     for panel in axes.flat:
         panel.set_axis_off()
@@ -74,7 +86,10 @@ class Scene:
 
     def _warped(self, motion: Motion, view: Grid) -> Array:
         points = view.points()[0].astype(np.float32)
-        return self.reference.sample(points + motion.pull(points))
+        return self.reference.sample(points + motion.pull(points)) * self._known(points)
+
+    def _known(self, points: Array) -> Array:
+        return self.reference.grid.contains(points, 1.0)
 
     def _marks(self, motion: Motion, view: Grid) -> Array:
         """Pixel positions of the targets that rest near a view's plane."""
@@ -92,15 +107,16 @@ class Scene:
         figure, axes = _panels(len(views), 3, max(view.size[1] / view.size[0] for view in views))
         for (arrows, *overlaid), view in zip(axes, views, strict=True):
             points = view.points()[0].astype(np.float32)
-            still, coarse = self.reference.sample(points), points[::2, ::2]
-            shift = self._inhale.move(coarse) - coarse
+            still, coarse = self.reference.sample(points) * self._known(points), points[::2, ::2]
+            shown = np.where(self._known(coarse) & _body(still[::2, ::2]), 1, np.nan)
+            shift = (self._inhale.move(coarse) - coarse) * shown[..., None]
             marks = self._marks(self.states[0][1], view)
             self._show(arrows, still, marks, f"{_NAMES[_orientation(view)]}: reference to deepest inhale")
             _draw_arrows(arrows, view, shift)
             for envelope in self.envelopes:
                 if np.ptp(inside := envelope.sample(points, outside=0)) > 0.5:
                     arrows.contour(inside, [0.5], colors=_ENVELOPE_COLOUR, linewidths=0.8)
-            values = np.linalg.norm(shift, axis=-1), self._inhale.radius95(coarse)
+            values = np.linalg.norm(shift, axis=-1), self._inhale.radius95(coarse) * shown
             for panel, title, mm in zip(overlaid, ("displacement (mm)", "95% radius (mm)"), values, strict=True):
                 self._show(panel, still, marks[:0], title)
                 top = np.percentile(mm[np.isfinite(mm)], 99.5) if np.isfinite(mm).any() else 1
@@ -141,5 +157,15 @@ def _draw_arrows(panel: Axes, view: Grid, shift: Array) -> None:
     every = slice(_ARROW_STEP // 4, None, _ARROW_STEP // 2)
     rows, columns = 2 * np.indices(shift.shape[:2])[:, every, every]
     steps = shift[every, every] @ view.inverse_axes.T
-    style = {"angles": "xy", "scale_units": "xy", "scale": 1, "color": "#ffd23f", "width": 0.004, "minlength": 0}
-    panel.quiver(columns, rows, steps[..., 0], steps[..., 1], **style)
+    panel.quiver(
+        columns,
+        rows,
+        steps[..., 0],
+        steps[..., 1],
+        angles="xy",
+        scale_units="xy",
+        scale=1,
+        color="#ffd23f",
+        width=0.004,
+        minlength=0,
+    )

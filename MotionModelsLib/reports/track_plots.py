@@ -1,5 +1,6 @@
 """The plots over time in a tracking report."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -33,7 +34,7 @@ def timeline(log: dict[str, Array], summary: dict[str, Any]) -> Figure:
     figure, (breathing, drift, flags, latency) = _rows([1.8, 0.9, 0.2 * len(statuses) + 0.1, 1.0])
     breathing.plot(times_s, np.where(trusted, log["breathing_mm"], np.nan))
     breathing.set_ylabel("breathing (mm)")
-    shading = {"transform": breathing.get_xaxis_transform(), "color": COLOURS[2], "alpha": 0.2, "linewidth": 0}
+    shading: Any = {"transform": breathing.get_xaxis_transform(), "color": COLOURS[2], "alpha": 0.2, "linewidth": 0}
     opened = np.repeat(log["gate_open"] == 1, 2)[:-1]
     breathing.fill_between(np.repeat(times_s, 2)[1:], 0, 1, where=opened.tolist(), **shading)
     drift.plot(times_s, log["drift_mm"], color=COLOURS[1])
@@ -67,7 +68,8 @@ def targets(traces: Sequence[tuple[dict[str, Any], Array, Array | None]]) -> Fig
         if ahead is not None:
             superior = ahead[:, 3] - target["drawn"][2]
             plot.plot(ahead[:, 0], superior, ".", color=COLOURS[3], markersize=1.5, label="superior, forecast")
-        plot.set_title(target["label"][:50], loc="left")
+        # The plots' font has Latin, Greek and Cyrillic only; the caption has every label in full.
+        plot.set_title(re.sub(r"[^ -~\xa0-\u024f\u0391-\u03c9\u0400-\u04ff]+", "…", target["label"][:50]), loc="left")
         plot.set_ylabel("mm")
     figure.legend(*axes[0].get_legend_handles_labels(), loc="upper right", ncols=4, borderaxespad=0, markerscale=3)
     return figure

@@ -49,7 +49,9 @@ class Planes(Resumable):
 
     def restore(self, state: dict[str, Array]) -> None:
         super().restore(state)
-        self.grids = [Grid(size, at[:3, 3], at[:3, :3]) for size, at in zip(self._sizes, self._matrices, strict=True)]
+        self.grids = [
+            Grid(tuple(size), at[:3, 3], at[:3, :3]) for size, at in zip(self._sizes, self._matrices, strict=True)
+        ]
 
 
 class Journal:

@@ -39,17 +39,23 @@ class Session:
 
     ``out`` must be new or empty, or hold an unfinished run with the same inputs, which is then carried on from
     frame number :attr:`frames`. ``source`` is the fingerprint of a recording that can be fed again from any frame.
-    Without one the stream is live, and every row that was written is kept. A ready ``tracker`` replaces the one
-    that the options describe; the targets then lie on its reference.
+    Without one the stream is live, and every row that was written is kept. ``targets`` replace the options' files.
+    A ready ``tracker`` replaces the one that the options describe; the targets then lie on its reference.
 
     As a context manager, a session closes itself, and an exception leaves it resumable.
     """
 
     def __init__(
-        self, options: TrackingOptions, out: Path | str, *, source: str = "", tracker: Tracker | None = None
+        self,
+        options: TrackingOptions,
+        out: Path | str,
+        *,
+        source: str = "",
+        targets: Targets | None = None,
+        tracker: Tracker | None = None,
     ) -> None:
         self.options, self.out = options, Path(out)
-        self.targets = Targets(
+        self.targets = targets or Targets(
             read_points(Path(options.points)) if options.points else None,
             read_structures(Path(options.structures)) if options.structures else (),
         )
