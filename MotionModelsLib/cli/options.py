@@ -22,6 +22,7 @@ def add_tracking_options(parser: argparse.ArgumentParser) -> None:
     add("--no-adapt", dest="adapt", action="store_false", help="freeze the model after calibration")
     add("--ahead-ms", type=float, metavar="N", help="also forecast this far ahead, and gate on the forecast")
     add("--prior", metavar="MODEL", help="start from a saved, fitted or personalised model")
+    add("--on-reference", action="store_true", help="targets lie on the reference that the --prior built for itself")
     add = parser.add_argument_group("advisory gate and drift").add_argument
     add("--gate", action="append", metavar="LABEL", help="a target that the gate watches; repeatable (default: all)")
     add("--gate-margin-mm", type=float, metavar="MM", help="margin around each target as drawn (default %(default)s)")

@@ -53,10 +53,10 @@ class BreathingMonitor(Resumable):
             self._count += 1
         if time_s - self._refreshed_s >= 0.9 or self._count * _STEP_S < _ONE_BREATH_S:
             self._refresh(time_s)
-        level = self.level(positions)
-        self._moments += (1.0, level, level**2)
-        steady = positions - (self.drift if len(self.drift) else np.zeros(3))
-        self._sums += (positions, steady, level * steady)
+        if self._count * _STEP_S >= _ONE_BREATH_S:  # until exhale has been seen, the level has no fixed zero
+            level, steady = self.level(positions), positions - (self.drift if len(self.drift) else np.zeros(3))
+            self._moments += (1.0, level, level**2)
+            self._sums += (positions, steady, level * steady)
         np.minimum(self._extent[0], positions, out=self._extent[0])
         np.maximum(self._extent[1], positions, out=self._extent[1])
 

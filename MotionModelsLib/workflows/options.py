@@ -17,6 +17,7 @@ class TrackingOptions:
 
     Paths may be given as any path-like object and are kept as text. ``gate`` names the targets that the gate
     watches; by default it watches all. ``gate_share`` is the share of a structure allowed beyond the margin.
+    ``on_reference`` says that the targets were drawn on the reference that a saved model built from its stream.
     """
 
     reference: str | os.PathLike[str] | None = None
@@ -31,6 +32,7 @@ class TrackingOptions:
     gate_margin_mm: float = 5.0
     gate_share: float = 0.05
     drift_alarm_mm: float = 3.0
+    on_reference: bool = False
 
     def __post_init__(self) -> None:
         for name in PATH_OPTIONS:

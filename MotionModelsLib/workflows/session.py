@@ -195,13 +195,17 @@ class Session:
 
     def _place_targets(self) -> Follower:
         options, model = self.options, self.model
-        if model.reference and options.points_frame:
+        if options.on_reference and not (model.reference or options.prior):
+            raise InputError("--on-reference: there is no reference for targets to lie on; give --prior or --reference")
+        on_reference = options.on_reference or bool(model.reference)
+        if on_reference and options.points_frame:
             raise InputError("--points-frame: targets lie on the reference, since --reference or --prior gives one")
         gate = Gate(self.targets, options.gate_margin_mm, options.gate_share, options.gate)
-        follower = Follower(self.targets, gate, on_reference=bool(model.reference))
+        follower = Follower(self.targets, gate, on_reference=on_reference)
         drawn = digest([self.targets.samples])
         # A saved model remembers the frame that its targets were drawn on; any others lie on a frame of this stream.
-        model.frame = follower.frame = model.frame if model.targets == drawn and not options.points_frame else None
+        same = model.targets == drawn and not (options.points_frame or on_reference)
+        model.frame = follower.frame = model.frame if same else None
         model.targets = drawn
         follower.settle(model.tracker)
         return follower

@@ -48,7 +48,7 @@ def test_only_the_named_targets_count_and_by_default_all(ball):
     shift[1] = 20
     assert decide(Gate(targets, 5, 0.05, ["a", "GTV"]), targets, shift).open
     assert not decide(Gate(targets, 5, 0.05), targets, shift).open
-    with pytest.raises(InputError, match="'CTV'.*a, b, GTV"):
+    with pytest.raises(InputError, match=r"'CTV'.*a, b, GTV"):
         Gate(targets, 5, 0.05, ["CTV"])
 
 

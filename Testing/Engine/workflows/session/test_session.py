@@ -64,9 +64,17 @@ def test_a_saved_model_remembers_the_frame_that_its_targets_were_drawn_on(bench)
         session.abandon()
 
 
+def test_targets_can_be_drawn_on_the_reference_that_a_saved_model_built(bench):
+    run(bench, bench.frames(10), points=bench.points)
+    options = TrackingOptions(points=bench.points, prior=bench.out / "model.mmodel", on_reference=True)
+    session = Session(options, bench.folder / "next")
+    assert session.process(bench.frame(7)).positions[0, 2] == pytest.approx(10 - bench.depth(7) - np.sin(10), abs=0.01)
+    session.abandon()
+
+
 def test_points_cannot_lie_on_a_blank_frame(bench):
     with (
-        pytest.raises(InputError, match="frame 0.*blank"),
+        pytest.raises(InputError, match=r"frame 0.*blank"),
         Session(TrackingOptions(points=bench.points), bench.out) as s,
     ):
         s.process(bench.frame(0, blank=True))
