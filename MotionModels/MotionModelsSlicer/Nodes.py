@@ -9,13 +9,17 @@ import vtk
 from vtk.util import numpy_support
 
 if TYPE_CHECKING:
-    from MotionModelsLib.geometry import Array, Grid, Image, PullField
+    from MotionModelsLib.geometry import Array, Image, PullField
 
 Node = Any
 """An MRML node. The wrapped VTK classes have no type stubs."""
 
 MOTION_ATTRIBUTE = "MotionModels.Motion"
 """Marks the transforms that hold breathing. What lies under one is at rest in its own coordinates."""
+STATUS_ATTRIBUTE = "MotionModels.Status"
+"""On the live transform: ``ok``, or the reason not to trust it. It is set before the transform moves."""
+GATE_ATTRIBUTE = "MotionModels.Gate"
+"""On the live transform: ``open`` or ``closed``."""
 
 PLAYED_MOTION = "vtkMRMLTransformNode"
 """The class of recorded motion and of its proxy. Saved items reopen as this, and a browser drops any other proxy."""
@@ -44,7 +48,7 @@ def setImage(node: Node, image: "Image") -> None:
 
 def setWindow(node: Node, image: "Image") -> None:
     """Fix a volume's grey window from a sample of its voxels, so that Slicer need not scan them all at each change."""
-    low, high = np.percentile(image.array.flat[:: image.array.size // 20_000 | 1], [0.5, 99.5])
+    low, high = np.percentile(np.nan_to_num(image.array.flat[:: image.array.size // 20_000 | 1] * 1.0), [0.5, 99.5])
     node.CreateDefaultDisplayNodes()
     node.GetDisplayNode().SetAutoWindowLevel(False)
     node.GetDisplayNode().SetWindowLevelMinMax(float(low), float(high if high > low else low + 1))
@@ -58,20 +62,25 @@ def addVolume(scene: Any, name: str, image: "Image") -> Node:
     return node
 
 
-def _directions(grid: "Grid") -> vtk.vtkMatrix4x4:
-    matrix = np.eye(4)
-    matrix[:3, :3] = grid.directions
-    return slicer.util.vtkMatrixFromArray(matrix)
-
-
 def setField(node: Node, field: "PullField") -> None:
     """Put a field in a transform node. Whatever lies under the node moves, after one ``TransformModifiedEvent``."""
     data = imageData(np.asarray(field.vectors, np.float32))
     data.SetOrigin(field.grid.origin)
     data.SetSpacing(field.grid.spacing)
+    directions = np.eye(4)
+    directions[:3, :3] = field.grid.directions
+    _setGrid(node, data, directions)
+
+
+def setRest(node: Node) -> None:
+    """Make a transform node move nothing."""
+    _setGrid(node, imageData(np.zeros((2, 2, 2, 3), np.float32)), np.eye(4))
+
+
+def _setGrid(node: Node, displacements: vtk.vtkImageData, directions: "Array") -> None:
     transform = slicer.vtkOrientedGridTransform()
-    transform.SetGridDirectionMatrix(_directions(field.grid))
-    transform.SetDisplacementGridData(data)
+    transform.SetGridDirectionMatrix(slicer.util.vtkMatrixFromArray(directions))
+    transform.SetDisplacementGridData(displacements)
     node.SetAndObserveTransformFromParent(transform)
 
 
@@ -79,6 +88,7 @@ def addMotion(scene: Any, name: str, className: str = "vtkMRMLGridTransformNode"
     """A new transform for breathing, still at rest."""
     node = scene.AddNewNodeByClass(className, name)
     node.SetAttribute(MOTION_ATTRIBUTE, "1")
+    setRest(node)
     return node
 
 
@@ -136,6 +146,13 @@ def appendField(sequence: Node, time_s: float, field: "PullField") -> None:
     sequence.SetDataNodeAtValue(item, indexValue(time_s))
 
 
+def appendImage(sequence: Node, time_s: float, image: "Image") -> None:
+    """Add a copy of an image to a sequence."""
+    item = slicer.vtkMRMLScalarVolumeNode()
+    setImage(item, image)
+    sequence.SetDataNodeAtValue(item, indexValue(time_s))
+
+
 def addBrowser(scene: Any, name: str, sequences: Sequence[tuple[Node, Node]]) -> Node:
     """A browser that plays each ``(sequence, proxy)`` pair in real time. The first sequence leads."""
     browser = scene.AddNewNodeByClass("vtkMRMLSequenceBrowserNode", name)
@@ -150,6 +167,47 @@ def addBrowser(scene: Any, name: str, sequences: Sequence[tuple[Node, Node]]) ->
     browser.SetSelectedItemNumber(0)
     browser.EndModify(modifying)
     return browser
+
+
+def removeBrowser(browser: Node) -> None:
+    """Remove a browser and its sequences from the scene. The proxies stay."""
+    scene, sequences = browser.GetScene(), vtk.vtkCollection()
+    browser.GetSynchronizedSequenceNodes(sequences, True)
+    for node in (browser, *sequences):
+        scene.RemoveNode(node)
+
+
+def setColumns(node: Node, columns: dict[str, "Array | Sequence[str]"]) -> None:
+    """Fill a table node with columns of numbers or text. Those that it has are reused, so that plots stay attached."""
+    table = node.GetTable()
+    modifying = node.StartModify()
+    if [table.GetColumnName(n) for n in range(table.GetNumberOfColumns())] != list(columns):
+        table.Initialize()
+    for name, values in columns.items():
+        numeric = isinstance(values, np.ndarray)
+        existing = table.GetColumnByName(name)
+        column = existing if existing is not None else vtk.vtkDoubleArray() if numeric else vtk.vtkStringArray()
+        column.SetNumberOfValues(len(values))
+        if numeric:
+            numpy_support.vtk_to_numpy(column)[:] = values
+        else:
+            for row, text in enumerate(values):
+                column.SetValue(row, text)
+        column.Modified()
+        if existing is None:
+            column.SetName(name)
+            table.AddColumn(column)
+    table.Modified()
+    node.EndModify(modifying)
+
+
+def fillColumn(node: Node, name: str, text: str) -> None:
+    """Put one text in every row of a table's column, if it has that column."""
+    if (column := node.GetColumnIndex(name)) >= 0:
+        modifying = node.StartModify()
+        for row in range(node.GetNumberOfRows()):
+            node.SetCellText(row, column, text)
+        node.EndModify(modifying)
 
 
 def motionAbove(node: Node) -> Node | None:

@@ -1,0 +1,64 @@
+"""Brings the results of a finished run into the scene. They all lie on the resting reference."""
+
+import json
+from pathlib import Path
+
+import slicer
+
+from MotionModelsLib.errors import InputError
+from MotionModelsLib.io.images import read_volume, write_image
+
+from .. import Inputs, Nodes, Views
+from ..Jobs import Steps, inThread, runCommand
+from ..Logic import absolute, scratchFolder
+from ..Nodes import Node
+from .Settings import RESULTS, Settings
+
+
+def loadResult(results: Path, kind: str, anatomy: Node) -> Steps[Node]:
+    """Add one of :data:`RESULTS` to the scene, and show it. The radius map is shown over ``anatomy``."""
+    if kind == "envelope":
+        return (yield from _loadEnvelopes(results))
+    node = yield from _loadVolume(results / f"{kind}.nrrd", RESULTS[kind])
+    if kind == "radius95":
+        Views.overlay(anatomy, node)
+    else:
+        Views.show(node)
+    return node
+
+
+def accumulate(results: Path, settings: Settings, anatomy: Node) -> Steps[Node]:
+    """Add a volume that stood still in the room, as each part of the moving anatomy met it."""
+    volume, read = settings.doseVolume, Inputs.volumeReader(settings.doseVolume)
+    options = ["--combine", settings.combine, *["--gated"] * settings.gatedOnly]
+    with scratchFolder() as scratch:
+        source, target = Path(scratch, "volume.nrrd"), Path(scratch, "accumulated.nrrd")
+        yield from inThread(lambda: write_image(read(), source))
+        yield from runCommand(
+            "accumulate", results, source, "--out", target, *options, names={source: volume.GetName()}
+        )
+        node = yield from _loadVolume(target, f"{volume.GetName()} accumulated")
+    Views.overlay(anatomy, node)
+    return node
+
+
+def export(results: Path, settings: Settings, path: str | Path) -> Steps[None]:
+    """Write a run's motion to a file or folder."""
+    yield from runCommand("export", results, "--out", absolute(path))
+
+
+def _loadVolume(path: Path, name: str) -> Steps[Node]:
+    image = yield from inThread(read_volume, path)
+    return Nodes.addVolume(slicer.mrmlScene, slicer.mrmlScene.GenerateUniqueName(name), image)
+
+
+def _loadEnvelopes(results: Path) -> Steps[Node]:
+    masks = []
+    for target in json.loads((results / "summary.json").read_bytes())["targets"]:
+        if "envelope" in target:
+            masks.append(
+                (f"{target['label']} envelope", (yield from inThread(read_volume, results / target["envelope"])))
+            )
+    if not masks:
+        raise InputError("The last run followed no segment or model, so it has no envelope.")
+    return Nodes.addSegmentation(slicer.mrmlScene, slicer.mrmlScene.GenerateUniqueName("Motion envelope"), masks)
