@@ -1,0 +1,148 @@
+"""One plane of the stream: its remembered slices, and what each of them says about motion."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import cv2
+import numpy as np
+
+from ...geometry import Array, Grid
+from ...registration.flow import slice_flow, to_grey
+from .appearance import Features, Slab, thumbnail
+from .tuning import T
+
+PAIRS = ((0, 0), (1, 1), (2, 2), (0, 1), (0, 2), (1, 2))
+"""The order in which the six distinct entries of a symmetric 3×3 matrix are stored."""
+UNPACK = np.array([[0, 3, 4], [3, 1, 5], [4, 5, 2]])
+
+
+@dataclass(eq=False)
+class Memory:
+    """A remembered slice. Near its last fit, its misfit is ``½ uᵀ curvature u − pullᵀ u`` at each cell."""
+
+    features: Array
+    time_s: float
+    weights: Array
+    misfit: float = np.nan
+    serial: int = 0
+    expected: Array | float = 0.0
+    curvature: Array = field(init=False)
+    pull: Array = field(init=False)
+    trust: Array = field(init=False)
+
+    @cached_property
+    def thumbnail(self) -> Array:
+        """What later slices are compared with, to find where to start their fit."""
+        return thumbnail(self.features)
+
+
+def _tents(positions: Array, count: int) -> Array:
+    """Linear interpolation weights ``(positions, count)`` from the nodes 0 to count − 1."""
+    return np.maximum(1 - np.abs(np.clip(positions, 0, count - 1)[:, None] - np.arange(count)), 0).astype(np.float32)
+
+
+class Plane:
+    """Motion in a plane is described at a lattice of cells, and pixels' evidence is pooled into those cells."""
+
+    slab: Slab
+
+    def __init__(self, grid: Grid, given: Array, known: Array) -> None:
+        self.grid, self.features = grid, Features(grid)
+        self.given = given
+        self.known = None if known.all() else known[np.ix_(self.features.rows, self.features.columns)].ravel()
+        self.fresh, self.emphasis = 0, 1.0
+        self.lattice = grid.with_spacing(T.cell)
+        self.memories: list[Memory] = []
+        columns, rows = self.features.columns, self.features.rows
+        corner, step = self.lattice.ras_to_index(grid.origin), grid.spacing / self.lattice.spacing
+        self._across = _tents(corner[0] + columns * step[0], self.lattice.size[0])
+        self._down = _tents(corner[1] + rows * step[1], self.lattice.size[1])
+        self._area = np.outer(self._down.sum(0), self._across.sum(0)).ravel() + np.float32(1e-3)
+        self.rest = np.stack(np.broadcast_arrays(columns, rows[:, None], 0)).reshape(3, -1).astype(np.float32)
+
+    def spread(self, cells: Array) -> Array:
+        """Values ``(channels, cells)`` interpolated to ``(channels, samples)``."""
+        wide = cells.reshape(-1, self.lattice.size[0]) @ self._across.T
+        return (self._down @ wide.reshape(len(cells), self.lattice.size[1], -1)).reshape(len(cells), -1)
+
+    def pool(self, samples: Array) -> Array:
+        """The transpose of :meth:`spread`."""
+        narrow = samples.reshape(-1, len(self._across)) @ self._across
+        return (self._down.T @ narrow.reshape(len(samples), len(self._down), -1)).reshape(len(samples), -1)
+
+    def flow(self, pixels: Array, rest: Array) -> Array:
+        """The RAS motion ``(3, cells)`` within the plane that optical flow finds from a slice to ``rest``."""
+        flow = slice_flow(to_grey(pixels), to_grey(rest), float(self.grid.spacing[:2].mean()))
+        steps = flow[np.ix_(self.features.rows, self.features.columns)].reshape(-1, 2).T.copy()
+        return (self.grid.axes[:, :2] @ (self.pool(steps) / self._area)).astype(np.float32)
+
+    def evidence(self) -> Array:
+        """How well the latest slices show motion at each cell."""
+        shown = [memory.curvature[:3].sum(0) for memory in self.memories[-4:]]
+        return np.mean(shown, 0) if shown else np.zeros_like(self._area)
+
+    def measure(self, memory: Memory, motion: Array) -> tuple[Array, Array]:
+        """Linearise a slice's misfit at RAS ``motion`` ``(3, cells)``. Returns where its samples rest, and residuals."""
+        index = self.spread(self.slab.to_index @ motion)
+        index += self.rest
+        sampled, seen = self.slab.sample(index), memory.features.ravel()
+        slopes = self.slab.to_index.T @ sampled[1:]
+        products = np.empty((10, len(seen)), np.float32)
+        if self.known is not None:
+            slopes *= self.known
+            seen = np.where(self.known, seen, sampled[0])
+        residual = seen * np.sqrt((sampled[0] @ sampled[0]) / (seen @ seen)) - sampled[0]
+        for row, (a, b) in enumerate(PAIRS):
+            np.multiply(slopes[a], slopes[b], out=products[row])
+        np.multiply(slopes, residual, out=products[6:9])
+        np.multiply(residual, residual, out=products[9])
+        pooled = self.pool(products)
+        memory.trust = self._trust(pooled)
+        pooled *= memory.trust
+        memory.curvature = pooled[:6]
+        memory.pull = pooled[6:9] + np.einsum("abc,bc->ac", pooled[UNPACK], motion)
+        return index, residual
+
+    def _trust(self, pooled: Array) -> Array:
+        """Each cell's weight: low where it fits badly or shows only noise, and capped where edges are strong."""
+        texture, misfit = pooled[:3].sum(0), pooled[9]
+        weight = T.eta * self.emphasis / (misfit / self._area + T.floor**2)
+        weight *= texture**2 / (texture**2 + (T.wiener * misfit) ** 2 + 1e-20)
+        return weight / (1 + T.cap**2 * weight * texture)
+
+    def remember(self, memory: Memory, capacity: int) -> None:
+        """Keep a slice. Past the capacity the oldest goes, unless it is among the deepest breaths."""
+        self.memories.append(memory)
+        self.fresh += 1
+        while len(self.memories) > capacity:
+            depth = np.array([abs(kept.weights[0]) for kept in self.memories])
+            del self.memories[int(np.argmax(depth <= np.quantile(depth, 0.88)))]
+
+
+class Residuals:
+    """The mean residual of a plane's slices, carried back to where the tissue rests."""
+
+    def __init__(self, plane: Plane) -> None:
+        self._plane, self._shape = plane, plane.grid.shape[1:]
+        self._places: list[Array] = []
+        self._weights: list[Array] = []
+        self._values: list[Array] = []
+
+    def add(self, index: Array, residual: Array) -> None:
+        """Count one slice, less so where its tissue came from outside the plane."""
+        column, row = np.rint(index[:2]).astype(np.int32)
+        inside = (column >= 0) & (column < self._shape[1]) & (row >= 0) & (row < self._shape[0])
+        weight = inside / (1 + (index[2] * (1 / np.linalg.norm(self._plane.slab.to_index[2]))) ** 2)
+        self._places.append((row * self._shape[1] + column) * inside)
+        self._weights.append(weight)
+        self._values.append(weight * residual)
+
+    def mean(self) -> Array:
+        """The mean at full resolution, drawn towards zero where few slices reached."""
+        places, stride = np.concatenate(self._places), self._plane.features.stride
+
+        def spread(values: list[Array]) -> Array:
+            sums = np.bincount(places, np.concatenate(values), np.prod(self._shape)).reshape(self._shape)
+            return cv2.GaussianBlur(sums.astype(np.float32), (0, 0), 0.45 * stride[0], sigmaY=0.45 * stride[1])
+
+        return spread(self._values) / (spread(self._weights) + np.float32(1 / stride.prod()))

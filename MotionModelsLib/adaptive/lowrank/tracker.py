@@ -1,0 +1,157 @@
+"""The default live method: it routes each slice to calibration, the latency path, learning or recovery."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Self
+
+import numpy as np
+
+from ...geometry import Array, Frame, Grid, Image, Motion, MotionPrior
+from ...geometry.packing import nest, nest_each, unnest, unnest_each
+from ..tracker import Estimate, Status, Tracker
+from . import priors, recovery, storage
+from .calibration import Waiting, calibrate
+from .model import MOST_PLANES, Model, Steps, finish
+from .plane import Memory, Plane
+from .trust import Judge
+from .tuning import T
+
+_PROBATION = 8  # slices that must fit a shifted model before it is believed
+
+
+class LowRankTracker(Tracker):
+    """Dense 3D motion from any layout of planes, as a few learnt fields whose weights each slice sets.
+
+    ``reference`` is exhale slices, or a list holding one volume. Without it, exhale is found in the stream. With a
+    ``prior`` there is no calibration, and the reference defaults to the prior's own.
+    """
+
+    def __init__(
+        self, reference: Sequence[Image] | None = None, *, prior: MotionPrior | None = None, adapt: bool = True
+    ) -> None:
+        self.adapt = adapt
+        given = list(reference or ([prior.reference] if prior else []))
+        self._waiting, self._judge, self._recovery = Waiting(given), Judge(), recovery.Recovery()
+        self._model = priors.from_prior(prior, given) if prior else None
+        self._lesson: Callable[[], None] | None = None
+        self._steps: Steps | None = None
+        self._credit, self._unlearnt, self._probation = 0.0, 0, 0
+
+    def estimate(self, frame: Frame) -> Estimate:
+        self._lesson, model = None, self._model
+        plane = model and self._plane(model, frame.image.grid)
+        if model is None or plane is None:
+            if not self._waiting.admits(frame, followed=len(model.planes) if model else 0):
+                return Estimate(frame.time_s, Status.BLANK)
+            self._lesson = partial(self._wait, frame)
+            return Estimate(frame.time_s, Status.UNKNOWN_PLANE if model else Status.CALIBRATING)
+        features = plane.features.of_frame(frame.image.array[0])
+        if features is None:
+            return Estimate(frame.time_s, Status.BLANK)
+        fit, view = model.fit(plane, frame, features)
+        self.fit = fit
+        published = model.published
+        status = self._judge.status(
+            frame.time_s, fit, view.habit, published.uncertainty.exhale, published.uncertainty.travel_mm
+        )
+        if status == Status.OK:
+            self._lesson = partial(
+                self._study, model, plane, Memory(features, frame.time_s, fit.weights.copy(), fit.misfit)
+            )
+        elif status != Status.RECOVERING:
+            self._lesson = partial(self._recover, model, plane, frame, features)
+        if status == Status.OK and self._probation:
+            status = Status.RECOVERING
+        return Estimate(frame.time_s, status, published.motion(fit, view))
+
+    def learn(self) -> None:
+        lesson, self._lesson = self._lesson, None
+        if lesson is not None:
+            lesson()
+
+    def revisit(self, frame: Frame) -> Motion | None:
+        model = self._model
+        if model is None or (plane := self._plane(model, frame.image.grid)) is None:
+            return None
+        if (features := plane.features.of_frame(frame.image.array[0])) is None:
+            return None
+        fit, view = model.fit(plane, frame, features)
+        return model.published.motion(fit, view) if view.habit.allows(fit) else None
+
+    @property
+    def calibration(self) -> float:
+        return 1.0 if self._model else self._waiting.progress()
+
+    def reference(self) -> Image | None:
+        return self._model and recovery.translated(self._model.anatomy.volume(), -self._model.shift)
+
+    def prior(self) -> MotionPrior | None:
+        """The model as the start of one on another reference. None until calibrated."""
+        return self._model and priors.to_prior(self._model)
+
+    def state(self) -> dict[str, Array]:
+        arrays = nest_each("waiting", [storage.pack_visits(visits) for visits in self._waiting.planes])
+        arrays |= {"adapt": np.array(self.adapt), "probation": np.array(self._probation)}
+        if self._model is None:
+            return arrays | storage.pack_images("reference", self._waiting.reference)
+        return arrays | nest("model", storage.pack_model(self._model))
+
+    @classmethod
+    def from_state(cls, state: dict[str, Array]) -> Self:
+        """The tracker whose :meth:`state` this is. The next slice may have any time."""
+        tracker = cls(storage.unpack_images("reference", state), adapt=bool(state["adapt"]))
+        tracker._waiting.planes = [storage.unpack_visits(part) for part in unnest_each("waiting", state)]
+        tracker._probation = int(state["probation"])
+        if arrays := unnest("model", state):
+            tracker._adopt(storage.unpack_model(arrays))
+        return tracker
+
+    def _adopt(self, model: Model) -> None:
+        self._model, self._steps, self._waiting.reference = model, None, model.anatomy.given
+        self.version += 1
+
+    def _plane(self, model: Model, grid: Grid) -> Plane | None:
+        """The plane of a slice. One that is new is followed at once if the anatomy covers it."""
+        if (plane := model.find(grid)) is not None or self._waiting.find(grid):
+            return plane
+        if len(model.planes) >= MOST_PLANES or model.anatomy.given_on(grid) is None:
+            return None
+        return model.add_planes([grid])[0]
+
+    def _wait(self, frame: Frame) -> None:
+        visits = self._waiting.add(frame)
+        if self._model is None:
+            if self._waiting.progress() >= 1:
+                self._adopt(calibrate(self._waiting.reference, self._waiting.take_ready()))
+        elif visits.progress >= 1 and self.adapt:
+            self._waiting.planes.remove(visits)
+            self._model.extend(visits.exhale())
+            self._adopt(self._model)
+
+    def _recover(self, model: Model, plane: Plane, frame: Frame, features: Array) -> None:
+        if self.adapt and (shift := self._recovery.misfitted(model, plane, frame, features)) is not None:
+            self._adopt(fresh := recovery.moved(model, shift))
+            finish(fresh.publish())
+            self._probation = _PROBATION
+
+    def _study(self, model: Model, plane: Plane, memory: Memory) -> None:
+        """Remember the slice, and do a fixed amount of the learning cycle, so that results ignore the clock."""
+        self._recovery.fitted(memory.time_s)
+        self._probation = max(self._probation - 1, 0)
+        if not self.adapt:
+            return
+        model.remember(plane, memory)
+        self._unlearnt += 1
+        if self._steps is None and self._unlearnt >= min(sum(len(p.memories) for p in model.planes) / T.every, 24):
+            self._steps, self._unlearnt, self._credit = self._cycle(model), 0, 0.0
+        self._credit += T.budget
+        while self._steps is not None and self._credit > 0:
+            if (cost := next(self._steps, None)) is None:
+                self._steps = None
+            else:
+                self._credit -= cost
+
+    def _cycle(self, model: Model) -> Steps:
+        yield from model.cycle()
+        yield from model.publish()
+        self.version += 1
