@@ -36,7 +36,7 @@ def corrupted(signal: Array, rng: np.random.Generator) -> Array:
     """The slice after a third of its k-space lines took a random phase, and a spike hit another."""
     lines = np.fft.fft2(signal)
     hit = rng.random(lines.shape[1]) < 1 / 3
-    lines[:, hit] *= np.exp(2j * np.pi * rng.random(hit.sum()))
+    lines[:, hit] *= np.exp(2j * np.pi * rng.random(np.count_nonzero(hit)))
     lines[tuple(rng.integers(3, np.array(lines.shape) // 4))] += 0.6 * np.abs(lines[0, 0])
     return np.abs(np.fft.ifft2(lines)).astype(np.float32)
 

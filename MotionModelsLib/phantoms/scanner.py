@@ -140,8 +140,8 @@ class Scan:
             places = places[np.abs((places - self._coronal.origin) @ self._coronal.normal) < 30]
         rest = self._model.to_rest(places, self._reference_state)
         masks = build_thorax(self._shape, settings.voxel_mm, False).structures
-        voxels = np.rint(masks["lungs"].grid.ras_to_index(rest)).astype(int)
-        voxels = tuple(np.clip(voxels, 0, np.array(masks["lungs"].grid.size) - 1).T[::-1])
+        nearest = np.rint(masks["lungs"].grid.ras_to_index(rest)).astype(int)
+        voxels = tuple(np.clip(nearest, 0, np.array(masks["lungs"].grid.size) - 1).T[::-1])
         in_lung, in_liver = masks["lungs"].array[voxels] > 0, masks["liver"].array[voxels] > 0
         chosen = np.flatnonzero((in_lung | in_liver) & (self._shape.beyond_cavity(*rest.T[:2]) < -5))[:count]
         if len(chosen) < count:

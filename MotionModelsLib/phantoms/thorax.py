@@ -195,7 +195,7 @@ class _Painter:
 
     def _vessels(self, tissue: str, organ: Array, roots: list[tuple[float, ...]], tips: int, radius_mm: float) -> None:
         """Grow a tree from each root to random places in the organ, and paint what lies inside it."""
-        places = self.rng.uniform(*EXTENT_MM, (20000, 3))
+        places = self.rng.uniform(EXTENT_MM[0], EXTENT_MM[1], (20000, 3))
         places = places[organ[tuple(np.rint(self.grid.ras_to_index(places)).astype(int).T[::-1])] < -3]
         trees = [_vessel_tree(np.array(root), self.rng.choice(places, tips), radius_mm, self.rng) for root in roots]
         distance = np.full(self.grid.shape, 99, np.float32)

@@ -40,7 +40,7 @@ def _forward_modes(shape: Shape, grid: Grid) -> Array:
     belly, ribs = _ramp(s, 50, -130), _ramp(s, -200, -20)
     away = [axis - centre for axis, centre in zip((r, a, s), shape.heart, strict=True)]
     squeeze = -np.exp(0.5 - (away[0] ** 2 + away[1] ** 2 + away[2] ** 2) / (2 * 36**2)) / 36
-    modes = [
+    modes: list[tuple[Array | float, ...]] = [
         (
             descent * (0.08 * x + inner * (uneven(0.11) - 0.15)),
             0.2 * belly * front + descent * inner * (0.13 + uneven(0.06)),

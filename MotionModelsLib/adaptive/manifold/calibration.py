@@ -9,23 +9,30 @@ import numpy as np
 
 from ...errors import InputError
 from ...geometry import Array, Grid, Image
-from .layout import choose_planes, reference_slice
+from ...registration.flow import has_anatomy, to_grey
+from .layout import choose_planes, crop, reference_slice
 from .model import CAPACITY
-from .planes import Plane, find_exhale, resembles
+from .planes import Plane, find_exhale
 
 SLICES_PER_PLANE = 10
 MOST_PLANES = 128
 _FEWEST_FIELDS = 4
-_LEAST_AGREEMENT = 0.2
+_LEAST_LIKENESS = 0.73
 _BULK_MOTION_MM = 3.0
 
 
 @dataclass(frozen=True, eq=False)
 class Usual:
-    """How a plane behaved during calibration: its slices' agreement with exhale, and each point's RMS motion."""
+    """How a plane behaved during calibration: its slices' agreement with exhale, and each point's RMS motion.
 
+    Its slices lie on ``acquired``, and ``plane`` is the part of them that the reference covers.
+    """
+
+    acquired: Grid
     plane: Plane
     agreement: float
+    likeness: float
+    """That agreement as a share of the slices' with each other. It is about 1 unless the reference is unlike them."""
     mobility: Array
 
     @cached_property
@@ -48,7 +55,7 @@ class Visits:
     """A plane's slices so far, its slice of the reference if it has one, and when it was last seen."""
 
     grid: Grid
-    exhale: Array | None
+    exhale: Image | None
     slices: deque[Array] = field(default_factory=lambda: deque(maxlen=CAPACITY))
     last: int = 0
 
@@ -57,7 +64,7 @@ class Calibration:
     """Collects slices by plane."""
 
     def __init__(self, reference: Sequence[Image]) -> None:
-        self.reference = reference
+        self.reference = [Image(image.grid, np.nan_to_num(image.array, posinf=0, neginf=0)) for image in reference]
         self.visits: list[Visits] = []
         self.count = 0
 
@@ -67,14 +74,15 @@ class Calibration:
         if visits is None:
             if len(self.visits) >= MOST_PLANES:
                 raise InputError(f"the slices lie in over {MOST_PLANES} planes, the limit of the manifold methods")
-            visits = Visits(grid, reference_slice(self.reference, grid) if self.reference else None)
+            exhale = reference_slice(self.reference, grid) if self.reference else None
+            visits = Visits(grid, exhale if exhale and has_anatomy(to_grey(exhale.array[0])) else None)
             self.visits.append(visits)
         return visits
 
     def check_overlap(self, grid: Grid) -> None:
         """Refuse a reference that covers none of the planes, as soon as one of them comes round again."""
         if self.visits_of(grid).slices and not any(map(self._covered, self.visits)):
-            raise InputError("the reference does not overlap the slices; both must be in the same patient coordinates")
+            raise InputError("the reference does not overlap the slices, or is blank there; check its coordinates")
 
     def add(self, image: Image) -> None:
         """Keep a slice."""
@@ -93,11 +101,16 @@ class Calibration:
         regular = [visits for visits in self._regular() if self._covered(visits)]
         if not regular:
             return None
-        stack, crossing = choose_planes([visits.grid for visits in regular], coronal)
+        stack, crossing = choose_planes(
+            [visits.exhale.grid if visits.exhale else visits.grid for visits in regular], coronal
+        )
         chosen = [regular[index] for index in stack.members + ([] if crossing is None else [crossing])]
         usual, fields = zip(*map(_registered, chosen), strict=True)
-        if self.reference and np.median([plane.agreement for plane in usual]) < _LEAST_AGREEMENT:
-            raise InputError("the reference does not resemble the slices; it must show the same patient, lying alike")
+        if self.reference and np.median([plane.likeness for plane in usual]) < _LEAST_LIKENESS:
+            raise InputError(
+                "the reference does not resemble the slices: the manifold methods need the same patient, position and "
+                "contrast, or no reference"
+            )
         return list(usual), list(fields)
 
     def _regular(self) -> list[Visits]:
@@ -109,10 +122,12 @@ class Calibration:
 
 def _registered(visits: Visits) -> tuple[Usual, Array]:
     """A plane's fields, without those of slices that are corrupt or of someone else."""
-    plane = Plane(
-        visits.grid, find_exhale(visits.grid, list(visits.slices)) if visits.exhale is None else visits.exhale
-    )
-    fields, agreements = (np.array(values) for values in zip(*map(plane.register, visits.slices), strict=True))
-    usual = float(np.median(agreements))
-    fields = fields[resembles(agreements, usual) | (agreements >= np.sort(agreements)[-_FEWEST_FIELDS])]
-    return Usual(plane, usual, np.sqrt(np.square(fields, dtype=np.float32).sum(-1).mean(0))), fields
+    exhale = visits.exhale or Image(visits.grid, find_exhale(visits.grid, list(visits.slices))[None])
+    plane = Plane(exhale.grid, exhale.array[0])
+    slices = [crop(pixels, visits.grid, plane.grid) for pixels in visits.slices]
+    fields, agreements, genuine = plane.register_all(slices)
+    usual = max(float(np.median(agreements)), 1e-6)
+    mutual = np.median([Plane(plane.grid, slices[n]).register(slices[n + 1])[1] for n in (0, 3, 6)])
+    fields = fields[genuine | (agreements >= np.sort(agreements)[-_FEWEST_FIELDS])]
+    mobility = np.sqrt(np.square(fields, dtype=np.float32).sum(-1).mean(0))
+    return Usual(visits.grid, plane, usual, usual / max(float(mutual), 1e-6), mobility), fields

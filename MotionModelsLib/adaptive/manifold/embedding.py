@@ -43,11 +43,17 @@ def sparse_kernel(apart: Array) -> Array:
 
 
 def embed_together(first_cost: Array, second_cost: Array, apart: Array) -> tuple[Array, Array]:
-    """Aligned coordinates ``(n, DIMENSIONS)`` of two data sets: the minimum of equation 2."""
+    """Aligned coordinates ``(n, DIMENSIONS)`` of two data sets: the minimum of equation 2.
+
+    A coordinate in which matched points have opposite signs is zeroed. One appears when the data varies in fewer
+    ways than there are dimensions, and would lead each state to its opposite.
+    """
     links = MU * sparse_kernel(apart)
     cost = np.block([[first_cost + np.diag(links.sum(1)), -links], [-links.T, second_cost + np.diag(links.sum(0))]])
     coordinates = eigh(cost, subset_by_index=(1, DIMENSIONS), overwrite_a=True, check_finite=False)[1]
-    return coordinates[: len(first_cost)], coordinates[len(first_cost) :]
+    first, second = np.split(coordinates, [len(first_cost)])
+    aligned = np.sum(first * (links @ second), axis=0) > 0
+    return first * aligned, second * aligned
 
 
 def nearest(coordinates: Array, point: Array, count: int) -> tuple[Array, Array]:

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
+import cv2
 import numpy as np
 
 from ...errors import InputError
 from ...geometry import Array, Grid, Image
 
 _PARALLEL = np.cos(np.radians(1))
-_LEAST_COVERAGE = 0.3
+_NARROWEST_MM = 30.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +28,7 @@ class Stack:
         normals = np.array([plane.normal for plane in planes])
         parallel = np.abs(normals @ normals.T) > _PARALLEL
         family = np.flatnonzero(parallel[parallel.sum(1).argmax()])
-        offsets = np.array([planes[index].centre @ normals[family[0]] for index in family])
+        offsets = np.array([planes[index].centre @ normals[family[0]] for index in family.tolist()])
         order = np.argsort(offsets, kind="stable")
         members = family[order][np.diff(offsets[order], prepend=-np.inf) > 0.5].tolist()
         return cls(members, [planes[index] for index in members])
@@ -95,20 +96,36 @@ def crossing(first: Grid, second: Grid, step_mm: float = 3.0) -> Array:
     return line[first.contains(line) & second.contains(line)]
 
 
-def reference_slice(reference: Sequence[Image], plane: Grid) -> Array | None:
-    """The reference's pixels on a plane: from its own slice there, or cut from its volume. None if it is not there."""
-    points = plane.points()[0]
+def reference_slice(reference: Sequence[Image], plane: Grid) -> Image | None:
+    """The reference on the pixels of a plane that it covers: its own slice there, or else a cut through its volume."""
     for image in reference:
-        in_plane = abs(image.grid.normal @ plane.normal) > _PARALLEL
-        in_plane &= abs((image.grid.centre - plane.centre) @ plane.normal) < 0.5
-        if image.grid.size[2] == 1 and in_plane and image.grid.contains(points).mean() > _LEAST_COVERAGE:
-            return image.array[0] if image.grid.matches(plane) else image.sample(points)
+        parallel = image.grid.size[2] == 1 and abs(image.grid.normal @ plane.normal) > _PARALLEL
+        if parallel and abs((image.grid.centre - plane.centre) @ plane.normal) < 0.5:
+            if image.grid.matches(plane):
+                return Image(plane, image.array)
+            if window := _covered(plane, image.grid):
+                return image.resampled(window)
     volume = reference[0]
     if len(reference) > 1:
         stack = Stack.largest([image.grid for image in reference])
         if len(stack.members) < 2:
             return None
         volume = stack.volume([reference[index] for index in stack.members])
-    if volume.grid.contains(points).mean() <= _LEAST_COVERAGE:
+    if not (window := _covered(plane, volume.grid)):
         return None
-    return np.mean([volume.sample(points + depth * plane.axes[:, 2]) for depth in np.linspace(-0.4, 0.4, 5)], axis=0)
+    depths = np.linspace(-0.4, 0.4, 5)[:, None, None, None] * plane.axes[:, 2]
+    return Image(window, volume.sample(window.points() + depths).mean(0, keepdims=True))
+
+
+def _covered(plane: Grid, region: Grid) -> Grid | None:
+    """The box of a plane's pixels around those in a region, unless it is too narrow to register."""
+    i, j, *size = cv2.boundingRect(region.contains(plane.points()[0]).astype(np.uint8))
+    if min(size * plane.spacing[:2]) < _NARROWEST_MM:
+        return None
+    return Grid((size[0], size[1], 1), plane.index_to_ras([i, j, 0]), plane.axes)
+
+
+def crop(pixels: Array, plane: Grid, window: Grid) -> Array:
+    """The part of a plane's ``(rows, columns)`` pixels that lies on a box of them."""
+    i, j, _ = np.rint(plane.ras_to_index(window.origin)).astype(int)
+    return pixels[j : j + window.size[1], i : i + window.size[0]]

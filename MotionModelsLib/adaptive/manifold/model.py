@@ -67,27 +67,23 @@ class Model:
             if len(crossing(planes[index].grid, other.grid))
         }
         comparisons |= {(p, q): Comparison.of_neighbours(planes[p], planes[q]) for p, q in pairwise(range(stacked))}
-        flat = [_flat(own) for own in fields]
-        histories = [
-            History.of(own, np.ascontiguousarray((plane.own_reader @ rows.T).T))
-            for plane, own, rows in zip(planes, fields, flat, strict=True)
-        ]
+        histories = [History.of(own, plane.vectors(own)) for plane, own in zip(planes, fields, strict=True)]
         groups = {
-            (p, q): _embed(histories[p], histories[q], (comparison.read(0, flat[p]), comparison.read(1, flat[q])))
+            (p, q): _embed(histories[p], histories[q], (comparison.read(0, fields[p]), comparison.read(1, fields[q])))
             for (p, q), comparison in comparisons.items()
         }
         return cls(planes, comparisons, histories, groups)
 
     def adding(self, index: int, field: Array) -> Self:
         """The model with a new field as its plane's last, and that plane's groups embedded again (section 3.3.2)."""
-        old, row = self.histories[index], _flat(field[None])
+        old, row = self.histories[index], field[None]
         kept = np.arange(len(old.fields))
         if len(kept) >= CAPACITY:
             kept = np.delete(kept, old.dispensable())
         histories, groups = list(self.histories), dict(self.groups)
         histories[index] = History.of(
-            np.concatenate([old.fields[kept], field[None]]),
-            np.concatenate([old.vectors[kept], (self.planes[index].own_reader @ row.T).T]),
+            np.concatenate([old.fields[kept], row]),
+            np.concatenate([old.vectors[kept], self.planes[index].vectors(row)]),
         )
         for pair in (pair for pair in groups if index in pair):
             side, readings = pair.index(index), list(groups[pair].readings)
@@ -113,10 +109,6 @@ class Model:
                     found[target] = nearest(group.coordinates[1 - side], point, KAPPA)
                     pending.append(target)
         return [found[plane] for plane in range(len(self.planes))]
-
-
-def _flat(fields: Array) -> Array:
-    return fields.reshape(len(fields), -1).astype(np.float32)
 
 
 def _embed(first: History, second: History, readings: tuple[list[Array], list[Array]]) -> Group:

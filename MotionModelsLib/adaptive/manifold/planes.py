@@ -42,7 +42,8 @@ class Plane:
         smooth = cv2.GaussianBlur(self.exhale, (0, 0), 3 / self._pixel_mm)
         bright = cv2.threshold(smooth, 0, 1, cv2.THRESH_BINARY | cv2.THRESH_OTSU)[1]
         hull = cv2.fillConvexPoly(np.zeros_like(bright), cv2.convexHull(cv2.findNonZero(bright)), [1])
-        return Image(self.grid, hull[None]).sample(self.lattice.points()[0]) > 0.5
+        inside = Image(self.grid, hull[None]).sample(self.lattice.points()[0]) > 0.5
+        return inside if inside[::2, ::2].any() else np.ones_like(inside)
 
     @cached_property
     def probes(self) -> Array:
@@ -56,6 +57,17 @@ class Plane:
         field = Sampler(self.grid, flow[None])(self.lattice.points()[0]) * self.grid.spacing[:2]
         return field.astype(np.float16), agreement(self.exhale, grey, flow, self._pixel_mm)
 
+    def register_all(self, slices: list[Array]) -> tuple[Array, Array, Array]:
+        """The slices' fields, their agreements, and which of them are neither corrupt nor of someone else."""
+        fields, agreements = (np.array(values) for values in zip(*map(self.register, slices), strict=True))
+        vectors, shares = self.vectors(fields), agreements / max(np.median(agreements), 1e-6)
+        genuine = [is_genuine(share, vectors[n], np.delete(vectors, n, 0)) for n, share in enumerate(shares)]
+        return fields, agreements, np.array(genuine)
+
+    def vectors(self, fields: Array) -> Array:
+        """``(n, d)``: each field at the probes."""
+        return _read(self.own_reader, fields)
+
     def reader(self, points: Array, components: Array) -> sparse.csr_array:
         """The matrix that takes a flattened field to its ``(n, c, 3)`` RAS ``components`` at ``(n, 3)`` positions."""
         size = np.array(self.lattice.size[:2])
@@ -65,7 +77,7 @@ class Plane:
         weights = np.prod(1 - np.abs(nodes - index[:, None]), axis=-1)
         values = weights[:, None, :, None] * (components @ self.grid.directions[:, :2])[..., None, :]
         columns = np.broadcast_to((2 * nodes @ [1, size[0]])[:, None, :, None] + np.arange(2), values.shape)
-        starts = np.arange(0, values.size + 1, 8, np.int32)
+        starts = np.arange(0, values.size + 1, 8, dtype=np.int32)
         entries = values.astype(np.float32).ravel(), columns.astype(np.int32).ravel(), starts
         return sparse.csr_array(entries, shape=(values.size // 8, 2 * size.prod()))
 
@@ -110,8 +122,8 @@ class Comparison:
         return cls([(first.reader(line, along), second.reader(line, along))])
 
     def read(self, side: int, fields: Array) -> list[Array]:
-        """For each view, ``(n, d)`` vectors of the flattened fields of the first (0) or second (1) plane."""
-        return [np.ascontiguousarray((view[side] @ fields.T).T) for view in self.views]
+        """For each view, ``(n, d)`` vectors of the fields of the first (0) or second (1) plane."""
+        return [_read(view[side], fields) for view in self.views]
 
     @staticmethod
     def between(first: list[Array], second: list[Array]) -> Array:
@@ -119,15 +131,23 @@ class Comparison:
         return np.mean([distances(*pair) for pair in zip(first, second, strict=True)], axis=0)
 
 
+def _read(reader: sparse.csr_array, fields: Array) -> Array:
+    return np.ascontiguousarray((reader @ fields.reshape(len(fields), -1).astype(np.float32).T).T)
+
+
 def find_exhale(grid: Grid, slices: list[Array]) -> Array:
-    """The slice in which the anatomy lies highest, among those that resemble the most typical one."""
+    """The slice in which the anatomy lies highest, among those that belong with the most typical one."""
     typical = np.median(slices, axis=0)
     anchor = Plane(grid, min(slices, key=lambda pixels: np.abs(pixels - typical).mean()))
-    fields, agreements = zip(*map(anchor.register, slices), strict=True)
-    heights = np.array([field[anchor.body].mean(0, dtype=float) @ grid.directions[2, :2] for field in fields])
-    return slices[int(np.where(resembles(np.array(agreements), np.median(agreements)), heights, -np.inf).argmax())]
+    fields, _, genuine = anchor.register_all(slices)
+    heights = fields[:, anchor.body].mean(1, dtype=float) @ grid.directions[2, :2]
+    return slices[int(np.where(genuine, heights, -np.inf).argmax())]
 
 
-def resembles(agreements: Array | float, usual: float) -> Array:
-    """Whether slices agree with exhale about as well as their plane's usually do."""
-    return np.asarray(agreements) > 0.7 * usual
+def is_genuine(agreement_share: float, vector: Array, known: Array) -> bool:
+    """Whether a slice shows this patient, given its agreement with exhale as a share of its plane's usual one.
+
+    A deep breath lowers the agreement as much as a similar body can, but its motion is a known one enlarged.
+    """
+    cosines = known @ vector / (np.linalg.norm(known, axis=1) * np.linalg.norm(vector) + 1e-9)
+    return bool(agreement_share > (0.65 if cosines.max() > 0.85 else 0.85))

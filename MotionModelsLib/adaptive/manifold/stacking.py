@@ -6,13 +6,15 @@ from functools import cached_property
 import numpy as np
 
 from ...geometry import Array, Grid, Image, Motion, PushField
+from .calibration import Usual
 from .layout import Stack
-from .planes import FIELD_SPACING_MM, Plane
+from .planes import FIELD_SPACING_MM
 
 # The 95% radius adds these in quadrature. The paper has no radius; they were fitted to simulated sweeps.
 _FLOOR_MM = 1.0
-_PER_MM_MOVED = 0.4
-_PER_MM_MISSED = 2.0
+_UNLIKE_REFERENCE_MM = 40.0
+_PER_MM_MOVED = 0.7
+_PER_MM_MISSED = 2.8
 _PER_MM_OUTSIDE = 0.15
 
 
@@ -23,6 +25,7 @@ class StackedMotion(Motion):
     push: PushField
     mobility: Image
     novelty: float
+    floor_mm: float
 
     @property
     def grid(self) -> Grid:
@@ -40,26 +43,28 @@ class StackedMotion(Motion):
         moved, outside = np.linalg.norm(self.push.sample(points), axis=-1), np.linalg.norm(beyond, axis=-1)
         missed = self.novelty * self.mobility.sample(points)
         parts = _PER_MM_MOVED * moved, _PER_MM_MISSED * missed, _PER_MM_OUTSIDE * outside
-        return np.sqrt(_FLOOR_MM**2 + sum(part**2 for part in parts))
+        return np.sqrt(self.floor_mm**2 + sum(part**2 for part in parts))
 
 
 class Stacker:
-    """Joins one field of each parallel plane. ``mobilities`` are their RMS displacements during calibration."""
+    """Joins one field of each parallel plane."""
 
-    def __init__(self, planes: list[Plane], mobilities: list[Array]) -> None:
-        self._planes = planes
+    def __init__(self, usual: list[Usual]) -> None:
+        self._planes = planes = [each.plane for each in usual]
+        unlike = max(1 - float(np.median([each.likeness for each in usual])), 0)
+        self._floor_mm = float(np.hypot(_FLOOR_MM, _UNLIKE_REFERENCE_MM * unlike))
         self._stack = Stack(list(range(len(planes))), [plane.grid for plane in planes])
         self._grid = self._stack.grid([FIELD_SPACING_MM] * 2)
         self._blend, face = self._stack.blend(self._grid), self._grid.plane(0).points()[0]
         self._readers = [plane.reader(face.reshape(-1, 3), np.eye(3)[None]) for plane in planes]
-        faces = [Image(plane.lattice, own[None]).sample(face) for plane, own in zip(planes, mobilities, strict=True)]
+        faces = [Image(each.plane.lattice, each.mobility[None]).sample(face) for each in usual]
         self._mobility = Image(self._grid, np.tensordot(self._blend, faces, 1))
 
     def __call__(self, fields: list[Array], novelty: float) -> StackedMotion:
         """The motion that these fields make."""
         faces = np.array([reader @ field.ravel() for reader, field in zip(self._readers, fields, strict=True)])
         vectors = (self._blend @ faces).reshape(*self._grid.shape, 3)
-        return StackedMotion(PushField(self._grid, vectors), self._mobility, novelty)
+        return StackedMotion(PushField(self._grid, vectors), self._mobility, novelty, self._floor_mm)
 
     @cached_property
     def exhale(self) -> Image:

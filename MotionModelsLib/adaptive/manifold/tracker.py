@@ -10,8 +10,9 @@ from ...registration.flow import has_anatomy, to_grey
 from ..tracker import Estimate, Status, Tracker
 from .calibration import Calibration, Usual
 from .embedding import distances
+from .layout import crop
 from .model import KAPPA, Model
-from .planes import Plane, resembles
+from .planes import Plane, is_genuine
 from .stacking import Stacker
 
 
@@ -67,61 +68,68 @@ class ManifoldTracker(Tracker):
         calibration = self._calibration
         state = {"settings": np.array([self.coronal, self.adapt, self.version, calibration.count], np.int64)}
         for number, image in enumerate(calibration.reference):
-            state |= _entry("reference", number, image.grid, image.array)
+            state |= _entry(f"reference{number}", image.grid, pixels=image.array)
         for number, visits in enumerate(visits for visits in calibration.visits if visits.slices):
-            state |= _entry("visits", number, visits.grid, np.array(visits.slices), last=np.array(visits.last))
-        for number, usual in enumerate(self._usual):
-            assert self._model is not None
-            rest = {"agreement": np.array(usual.agreement), "mobility": usual.mobility}
-            rest["fields"] = self._model.histories[number].fields
-            state |= _entry("plane", number, usual.plane.grid, usual.plane.pixels[None], **rest)
+            state |= _entry(f"visits{number}", visits.grid, pixels=np.array(visits.slices), last=visits.last)
+        histories = self._model.histories if self._model else []
+        for number, (usual, history) in enumerate(zip(self._usual, histories, strict=True)):
+            state |= _entry(
+                f"usual{number}",
+                usual.acquired,
+                agreement=usual.agreement,
+                likeness=usual.likeness,
+                mobility=usual.mobility,
+            )
+            state |= _entry(f"plane{number}", usual.plane.grid, pixels=usual.plane.pixels, fields=history.fields)
         return state
 
     @classmethod
     def from_state(cls, state: dict[str, Array]) -> Self:
         """The tracker that :meth:`state` was taken from. It also takes a new stream of the same planes."""
         coronal, adapt, version, count = state["settings"].tolist()
-        reference = [Image(grid, state[f"{name}.pixels"]) for name, grid in _entries(state, "reference")]
+        reference = [Image(grid, saved["pixels"]) for grid, saved in _entries(state, "reference")]
         tracker = cls(reference, coronal=bool(coronal), adapt=bool(adapt))
         tracker.version, tracker._calibration.count = version, count
-        for name, grid in _entries(state, "visits"):
+        for grid, saved in _entries(state, "visits"):
             visits = tracker._calibration.visits_of(grid)
-            visits.slices.extend(state[f"{name}.pixels"])
-            visits.last = state[f"{name}.last"].item()
+            visits.slices.extend(saved["pixels"])
+            visits.last = saved["last"].item()
         if planes := _entries(state, "plane"):
             usual = [
                 Usual(
-                    Plane(grid, state[f"{name}.pixels"][0]),
-                    state[f"{name}.agreement"].item(),
-                    state[f"{name}.mobility"],
+                    acquired,
+                    Plane(grid, saved["pixels"]),
+                    seen["agreement"].item(),
+                    seen["likeness"].item(),
+                    seen["mobility"],
                 )
-                for name, grid in planes
+                for (acquired, seen), (grid, saved) in zip(_entries(state, "usual"), planes, strict=True)
             ]
-            tracker._form(usual, [state[f"{name}.fields"] for name, _ in planes])
+            tracker._form(usual, [saved["fields"] for _, saved in planes])
         return tracker
 
     def _form(self, usual: list[Usual], fields: list[Array]) -> None:
         planes, self._stacked = [each.plane for each in usual], len(usual) - self.coronal
         self._usual, self._model = usual, Model.form(planes, self._stacked, fields)
-        self._stacker = Stacker(planes[: self._stacked], [each.mobility for each in usual[: self._stacked]])
+        self._stacker = Stacker(usual[: self._stacked])
         self._calibration = Calibration([])
 
     def _apply(self, model: Model, image: Image) -> tuple[Status, Motion | None, Model]:
         """The status and motion of a slice, and the model that includes it."""
-        index = next((index for index, plane in enumerate(model.planes) if plane.grid.matches(image.grid)), None)
+        index = next((index for index, usual in enumerate(self._usual) if usual.acquired.matches(image.grid)), None)
         if index is None:
             return Status.UNKNOWN_PLANE, None, model
-        usual = self._usual[index]
-        field, agreement = usual.plane.register(image.array[0])
-        if not resembles(agreement, usual.agreement):
+        usual, known = self._usual[index], model.histories[index]
+        field, agreement = usual.plane.register(crop(image.array[0], usual.acquired, usual.plane.grid))
+        vector = usual.plane.vectors(field[None])
+        if not is_genuine(agreement / usual.agreement, vector[0], known.vectors):
             return Status.MISMATCH, None, model
+        apart = distances(vector, known.vectors)[0]
+        novelty = np.sort(apart)[:KAPPA].mean() / np.sqrt(len(usual.plane.probes)) / usual.rms_mm
+        moved = usual.body_has_moved(np.subtract(field, known.fields[apart.argmin()], dtype=np.float32))
         model = model.adding(index, field)
         matches = zip(model.propagate(index)[: self._stacked], model.histories, strict=False)
         fields = [np.tensordot(weights.astype(np.float32), own.fields[rows], 1) for (rows, weights), own in matches]
-        history = model.histories[index]
-        apart = distances(history.vectors[-1:], history.vectors[:-1])[0]
-        novelty = np.sort(apart)[:KAPPA].mean() / np.sqrt(len(usual.plane.probes)) / usual.rms_mm
-        moved = usual.body_has_moved(np.subtract(field, history.fields[apart.argmin()], dtype=np.float32))
         return Status.SUDDEN if moved else Status.OK, self._stacker(fields, float(novelty)), model
 
 
@@ -131,17 +139,15 @@ def _fault(image: Image) -> Status | None:
     return None if has_anatomy(to_grey(image.array[0])) else Status.BLANK
 
 
-def _entry(kind: str, number: int, grid: Grid, pixels: Array, **rest: Array) -> dict[str, Array]:
-    arrays = {"size": np.array(grid.size), "matrix": grid.matrix, "pixels": pixels, **rest}
-    return {f"{kind}{number}.{key}": array for key, array in arrays.items()}
+def _entry(name: str, grid: Grid, **values: Array | float) -> dict[str, Array]:
+    values |= {"size": np.array(grid.size), "origin": grid.origin, "axes": grid.axes}
+    return {f"{name}.{key}": np.asarray(value) for key, value in values.items()}
 
 
-def _entries(state: dict[str, Array], kind: str) -> list[tuple[str, Grid]]:
-    names = [
-        f"{kind}{number}" for number in range(sum(key.startswith(kind) and key.endswith(".size") for key in state))
-    ]
-    matrices = [state[f"{name}.matrix"] for name in names]
-    return [
-        (name, Grid(tuple(state[f"{name}.size"]), matrix[:3, 3], matrix[:3, :3]))
-        for name, matrix in zip(names, matrices, strict=True)
-    ]
+def _entries(state: dict[str, Array], kind: str) -> list[tuple[Grid, dict[str, Array]]]:
+    """The grid and values of each numbered entry of a kind."""
+    entries: list[tuple[Grid, dict[str, Array]]] = []
+    while (prefix := f"{kind}{len(entries)}.") + "size" in state:
+        saved = {key.removeprefix(prefix): value for key, value in state.items() if key.startswith(prefix)}
+        entries.append((Grid(tuple(saved["size"]), saved["origin"], saved["axes"]), saved))
+    return entries
