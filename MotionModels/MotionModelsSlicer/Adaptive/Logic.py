@@ -53,7 +53,7 @@ class AdaptiveMotionLogic(Logic):
     @property
     def state(self) -> "EngineState | None":
         """The newest word from the engine: status, positions, radii, gate and counters."""
-        return self.engine.state if self.engine else None
+        return self._run.state if self._run else None
 
     @property
     def tracking(self) -> bool:
@@ -102,9 +102,10 @@ class AdaptiveMotionLogic(Logic):
 
     def inspect(self) -> Job:
         """Describe the chosen files. The job's result is the text."""
-        series = [f"--series={self.settings.series.strip()}"] if self.settings.series.strip() else []
+        series, period_s = self.settings.series.strip(), self.settings.framePeriodMs / 1000
+        options = [f"--{name}={value}" for name, value in (("series", series), ("frame-period", period_s)) if value]
         path = absolute(self.settings.slicesPath)
-        return self._launch("inspect", "Inspecting", lambda _: runCommand("inspect", path, *series))
+        return self._launch("inspect", "Inspecting", lambda _: runCommand("inspect", path, *options))
 
     def showPlot(self) -> None:
         """Show the breathing trace in the layout."""
@@ -141,9 +142,10 @@ class AdaptiveMotionLogic(Logic):
 
         return self._launch("accumulate", "Accumulating", steps)
 
-    def export(self, path: str | Path) -> Job:
+    def export(self, path: str | Path, *, overwrite: bool = False) -> Job:
         """Write the last run's motion in the form that ``settings.exportFormat`` names."""
-        return self._launch("export", "Exporting", lambda work: work.export(self._results(), self.settings, path))
+        results = self._results()
+        return self._launch("export", "Exporting", lambda work: work.export(results, self.settings, path, overwrite))
 
     def saveModel(self, path: str | Path) -> Job:
         """Write the learnt model to a file."""

@@ -67,12 +67,13 @@ def trackingOptions(settings: Settings, folder: Path) -> Steps[TrackingOptions]:
     """Write the chosen nodes into a new ``folder``, and return the options that name the files."""
     folder.mkdir()
     points, structures = yield from _targets(settings.targets, folder)
+    prior = yield from _prior(settings, folder)
     return TrackingOptions(
         reference=(yield from _reference(settings, folder)),
-        prior=(yield from _prior(settings, folder)),
+        prior=prior,
         points=points,
         structures=structures,
-        on_reference=True,
+        on_reference=prior is not None,
         method=settings.method,
         ahead_ms=settings.aheadMs or None,
         gate=tuple(label.strip() for label in settings.gateTargets.split(";") if label.strip()),

@@ -34,17 +34,22 @@ def accumulate(results: Path, settings: Settings, anatomy: Node) -> Steps[Node]:
     with scratchFolder() as scratch:
         source, target = Path(scratch, "volume.nrrd"), Path(scratch, "accumulated.nrrd")
         yield from inThread(lambda: write_image(read(), source))
-        yield from runCommand(
-            "accumulate", results, source, "--out", target, *options, names={source: volume.GetName()}
-        )
+        names = {source: volume.GetName()}
+        printed = yield from runCommand("accumulate", results, source, "--out", target, *options, names=names)
         node = yield from _loadVolume(target, f"{volume.GetName()} accumulated")
+    node.SetDescription(printed.strip().replace(str(target), node.GetName()))  # it says if any time was left out
     Views.overlay(anatomy, node)
     return node
 
 
-def export(results: Path, settings: Settings, path: str | Path) -> Steps[None]:
+def export(results: Path, settings: Settings, path: str | Path, overwrite: bool) -> Steps[None]:
     """Write a run's motion to a file or folder."""
-    yield from runCommand("export", results, "--out", absolute(path))
+    options = ["--format", settings.exportFormat, *["--overwrite"] * overwrite]
+    if frames := settings.exportFrames.strip():
+        options.append(f"--frames={frames}")
+    if settings.exportFormat == "dicom" and settings.dicomReferencePath:
+        options.append(f"--dicom-reference={absolute(settings.dicomReferencePath)}")
+    yield from runCommand("export", results, "--out", absolute(path), *options)
 
 
 def _loadVolume(path: Path, name: str) -> Steps[Node]:

@@ -9,6 +9,8 @@ from ..Logic import scratchFolder
 from ..Nodes import STATUS_ATTRIBUTE
 from .Logic import AdaptiveMotionLogic
 
+_FRAMES = 20_000  # far more than are needed, so that the stream outlasts a slow computer's calibration
+
 
 class AdaptiveMotionTest(ScriptedLoadableModuleTest):
     """Streams the phantom over OpenIGTLink on this computer, and checks the moving markups against the truth."""
@@ -28,7 +30,7 @@ class AdaptiveMotionTest(ScriptedLoadableModuleTest):
 
     def _watch(self, logic: AdaptiveMotionLogic) -> dict[int, np.ndarray]:
         """Where Slicer puts the landmarks, for each of the first 40 trusted frames that it shows."""
-        job, seen = logic.startPhantom(small=True, frames=2000), {}
+        job, seen = logic.startPhantom(small=True, frames=_FRAMES), {}
 
         def enough() -> bool:
             transform = logic.outputs.transform
@@ -45,7 +47,7 @@ class AdaptiveMotionTest(ScriptedLoadableModuleTest):
         from MotionModelsLib.phantoms.scanner import ScanSettings, simulate
 
         self.assertGreaterEqual(len(seen), 40)
-        scan = simulate(ScanSettings.small(frames=2000))
+        scan = simulate(ScanSettings.small(frames=_FRAMES))
         landmarks = scan.points[1:]
         truth = np.array([scan.true_motion(frame).move(landmarks) for frame in seen])
         error_mm = np.linalg.norm(np.array(list(seen.values())) - truth, axis=-1).mean()

@@ -25,7 +25,12 @@ RESULTS = {
     "radius95": "95% radius map",
 }
 COMBINATIONS = {"mean": "Mean", "sum": "Sum", "max": "Maximum", "cem43": "Thermal dose (CEM43)"}
-EXPORTS = {"fields": "Displacement fields"}
+EXPORTS = {
+    "transforms": "Transform sequence (.seq.nrrd)",
+    "volumes": "Volume sequence (.seq.nrrd)",
+    "fields": "Folder of displacement fields",
+    "dicom": "Folder of DICOM registrations",
+}
 
 
 class Settings(Parameters):
@@ -39,6 +44,7 @@ class Settings(Parameters):
     listen = Setting(False)
     slicesPath = Setting("")
     series = Setting("")
+    framePeriodMs = Setting(0.0)
     sequence = NodeSetting()
     streamedVolume = NodeSetting()
     phantom: Setting[dict[str, Any]] = Setting({})
@@ -70,7 +76,9 @@ class Settings(Parameters):
     doseVolume = NodeSetting()
     combine = Setting("mean", COMBINATIONS)
     gatedOnly = Setting(False)
-    exportFormat = Setting("fields", EXPORTS)
+    exportFormat = Setting("transforms", EXPORTS)
+    exportFrames = Setting("")
+    dicomReferencePath = Setting("")
 
 
 class Outputs(Parameters):

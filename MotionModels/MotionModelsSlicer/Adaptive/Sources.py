@@ -87,7 +87,8 @@ def chosenFeed(settings: Settings) -> Feed:
         case "scanner":
             return Feed(Endpoint(settings.host.strip(), settings.port, settings.listen))
         case "files":
-            return Feed(Files(absolute(settings.slicesPath), settings.speed, settings.series.strip() or None))
+            series, period_s = settings.series.strip() or None, settings.framePeriodMs / 1000 or None
+            return Feed(Files(absolute(settings.slicesPath), settings.speed, series, period_s))
         case "sequence":
             return SequenceFeed(settings.sequence, settings.speed)
         case "volume":

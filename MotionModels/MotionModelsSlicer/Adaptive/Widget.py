@@ -4,6 +4,7 @@ from typing import Any
 
 import ctk
 import qt
+import slicer
 
 from .. import ModelNodes
 from ..Jobs import Job
@@ -20,7 +21,7 @@ class AdaptiveMotionWidget(Panel):
 
     def setUpControls(self) -> None:
         ui = self.ui
-        for folder in (ui.slicesPath, ui.referencePath, ui.outputFolder):
+        for folder in (ui.slicesPath, ui.referencePath, ui.outputFolder, ui.dicomReferencePath):
             folder.filters = ctk.ctkPathLineEdit.Dirs
         ui.modelPath.filters = ctk.ctkPathLineEdit.Files
         ui.model.addAttribute(ModelNodes.CLASS_NAME, ModelNodes.ATTRIBUTE)
@@ -44,10 +45,14 @@ class AdaptiveMotionWidget(Panel):
             getattr(ui, f"{source}Page").visible = settings.source == source
         ui.speedPage.visible = settings.source in ("files", "sequence", "phantom")
         ui.sendPage.visible = settings.send
+        ui.dicomPage.visible = settings.exportFormat == "dicom"
         if self._inspecting and not self._inspecting.running:
             ui.inspection.plainText = self._inspecting.result or ""
             ui.inspection.visible = bool(self._inspecting.result)
             self._inspecting = None
+        result = self.logic.job and self.logic.job.result
+        ui.noteLabel.text = (result.GetDescription() or "") if isinstance(result, slicer.vtkMRMLNode) else ""
+        ui.noteLabel.visible = bool(ui.noteLabel.text)
         self._showPlayback()
 
     def showState(self) -> None:
@@ -80,8 +85,9 @@ class AdaptiveMotionWidget(Panel):
 
     def export(self) -> None:
         """Ask where to write the motion, and write it."""
-        if path := qt.QFileDialog.getSaveFileName(self.parent, "Export the motion", "motion", ""):
-            self.logic.export(path)
+        suffix = ".seq.nrrd" if self.logic.settings.exportFormat in ("transforms", "volumes") else ""
+        if path := qt.QFileDialog.getSaveFileName(self.parent, "Export the motion", f"motion{suffix}", ""):
+            self.logic.export(path, overwrite=bool(suffix))  # the dialog asks before replacing a file
 
     def _onPlayback(self) -> None:
         self.logic.playBack(self.ui.playback.checked)
