@@ -6,8 +6,8 @@ import numpy as np
 
 from ..errors import InputError
 from ..geometry import LPS_TO_RAS, Array, Field, PullField, PushField
-from .itk import placed, write_sitk
-from .itk_files import ItkFile
+from .itk import placed
+from .itk_files import ItkFile, write_sitk
 from .stored import existing, reading
 
 

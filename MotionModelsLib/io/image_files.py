@@ -89,7 +89,9 @@ def _listed(
     if len(values) != count or not all(map(cells.is_number, values)) or not (unit in cells.SECONDS or name == "time"):
         return StoredSeries(images)
     notes = () if unit in cells.SECONDS else ("the sequence's time index states no known unit; read as seconds",)
-    return StoredSeries(images, np.array(values, float) * cells.SECONDS.get(unit, 1), "sequence index values", notes)
+    return StoredSeries(
+        images, np.round(np.array(values, float) * cells.SECONDS.get(unit, 1), 9), "sequence index values", notes
+    )
 
 
 def _is_plus(fields: Mapping[str, str]) -> bool:

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from ..errors import InputError
 from ..geometry import Image
-from .itk import from_sitk, to_sitk, write_sitk
+from .itk import from_sitk, to_sitk
+from .itk_files import write_sitk
 from .planes import stacks
 from .sources import Source, find_source
 from .stored import StoredImage

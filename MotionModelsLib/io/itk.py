@@ -1,7 +1,5 @@
 """Conversion to and from SimpleITK, whose positions are LPS."""
 
-from pathlib import Path
-
 import numpy as np
 import SimpleITK as sitk  # noqa: N813
 from numpy.typing import ArrayLike
@@ -9,7 +7,6 @@ from numpy.typing import ArrayLike
 from ..errors import InputError
 from ..geometry import LPS_TO_RAS, Array, Grid, Image
 from .nrrd import storable
-from .output import atomic_path
 
 
 def grid_of(source: sitk.Image | sitk.ImageFileReader) -> Grid:
@@ -42,18 +39,3 @@ def to_sitk(image: Image) -> sitk.Image:
 def from_sitk(image: sitk.Image) -> Image:
     """A copy of a scalar 3D image at the same place in the patient."""
     return Image(grid_of(image), sitk.GetArrayFromImage(image))
-
-
-def write_sitk(image: sitk.Image, path: str | Path, *, compress: bool = False) -> None:
-    """Write atomically, in one of the formats that keep an image in a single file."""
-    name = Path(path).name
-    if not name.endswith((".nrrd", ".mha", ".nii", ".nii.gz")):
-        raise InputError(f"{path}: the name must end with .nrrd, .mha, .nii or .nii.gz")
-    directions = np.reshape(image.GetDirection(), (3, 3))
-    if name.endswith((".nii", ".nii.gz")) and not np.allclose(directions.T @ directions, np.eye(3), atol=1e-4):
-        raise InputError(f"{path}: ITK cannot keep a sheared grid in NIfTI; use .nrrd or .mha")
-    with atomic_path(path) as partial:
-        try:
-            sitk.WriteImage(image, str(partial), compress, 1)
-        except RuntimeError as error:
-            raise OSError(f"{path}: could not be written ({str(error).strip().splitlines()[-1]})") from error

@@ -1,4 +1,4 @@
-"""Image files read by SimpleITK, with the checks that it leaves out: size, truncation and missing geometry."""
+"""Image files through SimpleITK, with the checks that it leaves out: size, truncation and missing geometry."""
 
 import gzip
 from math import prod
@@ -11,7 +11,8 @@ from ..errors import InputError
 from ..geometry import Array, Grid
 from . import limits, nrrd
 from .itk import grid_of
-from .stored import check_complete, reading
+from .output import atomic_path
+from .stored import cause_of, check_complete, reading
 
 _READERS = {"nrrd": "NrrdImageIO", "nhdr": "NrrdImageIO", "mha": "MetaImageIO", "mhd": "MetaImageIO"}
 _NIFTI = "NiftiImageIO"
@@ -28,7 +29,9 @@ class ItkFile:
         self._io = _NIFTI if nifti else _READERS.get(path.suffix[1:].lower(), "")
         self.fields = _meta_header(path) if self._io == "MetaImageIO" else {}
         if self._io == "NrrdImageIO":
-            self.fields = nrrd.read_header(path).fields
+            header = nrrd.read_header(path)
+            header.check(header.sizes)
+            self.fields = header.fields
         reader = self._reader()
         reader.ReadImageInformation()
         if nifti:
@@ -119,3 +122,21 @@ def _meta_header(path: Path) -> dict[str, str]:
             if key.strip() == "ElementDataFile":
                 return fields | {"header bytes": str(file.tell())}
     raise InputError("is truncated, or is not a MetaImage file: its header does not end")
+
+
+def write_sitk(image: sitk.Image, path: str | Path, *, compress: bool = False) -> None:
+    """Write atomically, in one of the formats that keep an image in a single file."""
+    name = Path(path).name
+    if not name.endswith((".nrrd", ".mha", ".nii", ".nii.gz")):
+        raise InputError(f"{path}: the name must end with .nrrd, .mha, .nii or .nii.gz")
+    directions = np.reshape(image.GetDirection(), (3, 3))
+    if name.endswith((".nii", ".nii.gz")) and not np.allclose(directions.T @ directions, np.eye(3), atol=1e-4):
+        raise InputError(f"{path}: ITK cannot keep a sheared grid in NIfTI; use .nrrd or .mha")
+    if name.endswith((".nii", ".nii.gz")) and image.GetNumberOfComponentsPerPixel() > 1 and image.GetDepth() == 1:
+        raise InputError(f"{path}: ITK cannot keep a field of one slice in NIfTI; use .nrrd or .mha")
+    with atomic_path(path) as partial:
+        try:
+            sitk.WriteImage(image, str(partial), compress, 1)
+            ItkFile(partial)  # ITK does not report every write that a full disk cut short
+        except (RuntimeError, InputError) as error:
+            raise OSError(f"{path}: could not be written; is the disk full? ({cause_of(error)})") from error

@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import secrets
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -36,6 +37,26 @@ def atomic_path(path: str | Path, *, durable: bool = True) -> Iterator[Path]:
         raise OSError(error.errno, error.strerror, str(path)) from error
     finally:
         partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def atomic_folder(path: str | Path) -> Iterator[Path]:
+    """A hidden folder that takes the place of ``path``, which must be new or empty, once the block has filled it."""
+    path = Path(path)
+    if path.exists() and (not path.is_dir() or any(path.iterdir())):
+        raise InputError(f"{path}: already exists and is not an empty folder; choose another name")
+    path = path.resolve()
+    partial = path.with_name(f".partial-{secrets.token_hex(4)}-{path.name}")
+    partial.mkdir(parents=True)
+    try:
+        yield partial
+        if path.exists():  # it may be the working folder, or have its own permissions
+            for item in partial.iterdir():
+                item.rename(path / item.name)
+        else:
+            partial.rename(path)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
 
 
 def claim_folder(path: str | Path, job: object = None, *, finished: str | None = "summary.json") -> Path:

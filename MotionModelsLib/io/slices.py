@@ -82,6 +82,9 @@ def read_slices(
     times, timing, notes = opened.times_s, opened.timing, opened.notes
     if times is not None and not np.isfinite(times).all():
         raise InputError(f"{path}: its times ({timing}) are not all finite")
+    if times is not None and np.ptp(times) == 0 and len(group_planes(opened.images)[0]) < len(times):
+        times, timing = None, f"file, since {timing} gives every frame the same time"
+    timed = times is not None or period_s is not None
     order = np.arange(len(opened.images)) if times is None else np.argsort(times, kind="stable")
     if times is None and period_s is None:
         timing = f"none (ordered by {timing or 'position in the file'})"
@@ -90,7 +93,6 @@ def read_slices(
     stored, times = _as_slices(path, [opened.images[at] for at in order], times)
     for note in notes if not quiet else ():
         logger.warning("%s: %s", path, note)
-    timed = opened.times_s is not None or period_s is not None
     return Recording(stored, *group_planes(stored), times, "the given period" if period_s else timing, timed, notes)
 
 

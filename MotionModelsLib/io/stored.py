@@ -106,8 +106,15 @@ def reading(path: Path, form: str) -> Iterator[None]:
     except MemoryError:
         raise InputError(f"{path}: does not fit in the memory that is free") from None
     except Exception as error:
-        cause = f"it lacks {error}" if isinstance(error, KeyError) else (str(error).strip() or "damaged")
-        raise InputError(f"{path}: cannot be read as {form} ({cause.splitlines()[-1][:200]})") from error
+        raise InputError(f"{path}: cannot be read as {form} ({cause_of(error)})") from error
+
+
+def cause_of(error: Exception) -> str:
+    """One line on an error, without the source files and addresses that ITK puts in its messages."""
+    if isinstance(error, KeyError):
+        return f"it lacks {error}"
+    text = re.split(r"(?:ITK ERROR|sitk::ERROR): (?:\w+\(\w+\): )?", str(error))[-1]
+    return " ".join(text.split())[:200] or "damaged"
 
 
 def check_complete(path: Path, needed: int, gzipped: bool = False) -> None:

@@ -12,7 +12,7 @@ from ..errors import InputError
 from ..geometry import Array, Grid, Image
 from . import nrrd
 from .image_files import open_image_file
-from .output import atomic_path, claim_folder
+from .output import atomic_folder
 from .points import unique_labels
 from .stored import existing, is_image_file, visible_files
 
@@ -49,21 +49,17 @@ def read_structures(path: str | Path) -> list[Structure]:
 
 def write_structures(structures: Sequence[Structure], folder: str | Path) -> None:
     """Write one Slicer segmentation per structure, each on its own grid, into a new or empty folder."""
-    folder = claim_folder(folder)
-    for number, structure in enumerate(structures, 1):
-        inside = (structure.mask.array != 0).astype(np.uint8)
-        extent = " ".join(f"0 {n - 1}" for n in structure.mask.grid.size)
-        segment = {
-            "ID": f"Segment_{number}",
-            "Name": structure.label,
-            "Layer": "0",
-            "LabelValue": "1",
-            "Extent": extent,
-        }
-        fields = {"encoding": "gzip"} | {f"Segment0_{key}:=": value for key, value in segment.items()}
-        header = nrrd.header_bytes(structure.mask.grid, inside.dtype, fields=fields)
-        with atomic_path(folder / f"{number}.seg.nrrd") as partial:
-            partial.write_bytes(header + gzip.compress(inside.tobytes(), 1))
+    with atomic_folder(folder) as partial:
+        for number, structure in enumerate(structures, 1):
+            (partial / f"{number}.seg.nrrd").write_bytes(_segmentation(structure))
+
+
+def _segmentation(structure: Structure) -> bytes:
+    grid, inside = structure.mask.grid, (structure.mask.array != 0).astype(np.uint8)
+    extent = " ".join(f"0 {n - 1}" for n in grid.size)
+    segment = {"ID": "Segment_1", "Name": structure.label, "Layer": "0", "LabelValue": "1", "Extent": extent}
+    fields = {"encoding": "gzip"} | {f"Segment0_{key}:=": value for key, value in segment.items()}
+    return nrrd.header_bytes(grid, inside.dtype, fields=fields) + gzip.compress(inside.tobytes(), 1)
 
 
 def _read_label_map(path: Path) -> list[tuple[str, Image]]:

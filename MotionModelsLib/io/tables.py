@@ -192,7 +192,8 @@ def _fit(rows: list[Row], known: Collection[str]) -> tuple[bool, int, int]:
     """How well a separator explains the rows: it gives values, then known names, then the most numbers."""
     numeric = sum(len(row) > 1 and any(map(cells.is_number, row[:200])) for _, row in rows)
     names = max((_known_count(row, known) for _, row in rows if len(row) > 1), default=0)
-    return numeric * 3 > len(rows), names if names > 1 else 0, sum(sum(map(cells.is_number, r[:200])) for _, r in rows)
+    numbers = 0 if names > 1 else sum(sum(map(cells.is_number, row[:200])) for _, row in rows)
+    return numeric * 3 > len(rows) or numeric > 2, names if names > 1 else 0, numbers
 
 
 def _find_header(rows: list[Row], known: Collection[str]) -> tuple[list[str], int]:
@@ -200,7 +201,9 @@ def _find_header(rows: list[Row], known: Collection[str]) -> tuple[list[str], in
     counts = [_known_count(row, known) for _, row in rows]
     if max(counts, default=0) > 1:
         at = counts.index(max(counts))
-        return rows[at][1], at + 1
+        header = rows[at][1]
+        commented = header[0] == "#" and len(header) > len(rows[-1][1])  # as numpy writes it
+        return header[commented:], at + 1
     first = next((at for at, (_, row) in enumerate(rows) if _is_values(row) and row[0][:1] != "#"), len(rows))
     if 0 < first < len(rows):
         above, width = rows[first - 1][1], len(rows[first][1])
@@ -251,7 +254,7 @@ def _signal_column(table: Table, time_column: int, wanted: str | int | None) -> 
 
 def safe_text(label: str) -> str:
     """The label with an apostrophe before it, where a spreadsheet would otherwise run it as a formula."""
-    return f"'{label}" if label.lstrip().startswith(("=", "+", "-", "@")) or label.startswith(("\t", "\r")) else label
+    return f"'{label}" if re.match(r"['\s]*[-=+@\t\r]", label) else label
 
 
 def csv_cell(label: str) -> str:

@@ -1,5 +1,6 @@
 """RTSTRUCT contours filled into masks, without needing the images that they were drawn on."""
 
+import logging
 import warnings
 from pathlib import Path
 
@@ -12,6 +13,8 @@ from ...geometry import LPS_TO_RAS, Array, Grid, Image
 from .. import limits
 from ..stored import reading
 from .frames import is_dicom
+
+logger = logging.getLogger(__name__)
 
 _PIXEL_MM = (0.25, 2.0)
 _PIXELS_ACROSS = 128
@@ -52,11 +55,11 @@ def _area(polygon: Array) -> Array:
     return np.cross(polygon - polygon[0], np.roll(polygon, -1, 0) - polygon[0]).sum(0) / 2
 
 
-def _plane_step(polygons: list[Array], normal: Array) -> float | None:
-    """The distance between neighbouring contour planes, if there are several."""
+def _plane_step(polygons: list[Array], normal: Array, fewest: int) -> float | None:
+    """The distance between neighbouring contour planes, if there are at least ``fewest``."""
     levels = np.sort([polygon.mean(0) @ normal for polygon in polygons if np.ptp(polygon @ normal) < 0.5])
     gaps = np.diff(levels)[np.diff(levels) > _SAME_PLANE_MM]
-    if not len(gaps):
+    if len(gaps) + 1 < fewest:
         return None
     usual = np.quantile(gaps, 0.25, method="lower")
     return float(gaps.sum() / np.maximum(np.round(gaps / usual), 1).sum())
@@ -68,8 +71,10 @@ def _fill(name: str, polygons: list[Array], everything: list[Array]) -> Image:
     normal = normal / np.linalg.norm(normal) * np.sign(normal[np.abs(normal).argmax()])
     if any(np.ptp(polygon @ normal) > 0.5 for polygon in polygons):
         raise InputError(f"the contours of {name!r} do not lie in parallel planes")
-    own, common = _plane_step(polygons, normal), _plane_step(everything, normal)
-    step = own or common or 1.0
+    step = _plane_step(polygons, normal, 3) or _plane_step(everything, normal, 2)
+    if step is None:
+        logger.warning("the structure set has a single plane, so %r is taken to be 1 mm thick", name)
+        step = 1.0
     across = np.cross(np.eye(3)[np.abs(normal).argmin()], normal)
     across /= np.linalg.norm(across)
     directions = np.column_stack([across, np.cross(normal, across), normal])

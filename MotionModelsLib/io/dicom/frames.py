@@ -15,6 +15,7 @@ from pydicom.uid import (
     ExplicitVRLittleEndian,
     ImplicitVRLittleEndian,
     MultiFrameGrayscaleWordSecondaryCaptureImageStorage,
+    RLELossless,
 )
 
 from ...errors import InputError
@@ -105,14 +106,10 @@ def read_frames(path: Path) -> list[DicomFrame]:
     """The frames of a file, without their pixels. A DICOM object that is no image has none."""
     with reading(path, "DICOM"), warnings.catch_warnings(action="ignore"):
         tags = read_tags(path)
-        sop_class = UID(tags.text("SOPClassUID") or tags.text("MediaStorageSOPClassUID"))
         if tags.pixels is None:
-            if (
-                not sop_class
-                or "Image Storage" in sop_class.name
-                or sop_class.name == sop_class[:23]
-                or tags.text("Rows")
-            ):
+            kind = UID(tags.text("SOPClassUID") or tags.text("MediaStorageSOPClassUID")).name
+            identified = tags.text("SOPInstanceUID") or "Directory" in kind
+            if not identified or "Image Storage" in kind or tags.text("Rows"):
                 raise InputError("is truncated, or is not DICOM: it ends before its pixels begin")
             return []
         if tags.text("Modality") in ("RTDOSE", "SEG"):
@@ -211,7 +208,7 @@ def _decode(path: Path, shape: tuple[int, ...], syntax: UID) -> Array:
     """The stored values of every frame. GDCM gets a copy with pixels alone, or it would rescale them its own way."""
     with reading(path, f"DICOM in {syntax.name}"), warnings.catch_warnings(action="ignore"):
         dataset: Any = pydicom.dcmread(path, force=True)
-        if not syntax.is_compressed:
+        if not syntax.is_compressed or syntax == RLELossless:
             array = dataset.pixel_array
             return array.astype(array.dtype.newbyteorder("=")).reshape(shape)
         import SimpleITK as sitk  # noqa: N813  slow to import, and only compressed pixels need it

@@ -38,7 +38,7 @@ class DicomSeries:
     def __str__(self) -> str:
         first = self.frames[0]
         description = "".join(filter(str.isprintable, first.description))
-        content = f"{len(self.frames)} frames in {len(self.planes)} planes" if self.images else first.problem
+        content = f"frames: {len(self.frames)}, planes: {len(self.planes)}" if self.images else first.problem
         return f"{self.name} ({f'{description}: ' if description else ''}{first.component}, {content})"
 
 
