@@ -40,6 +40,7 @@ def _on_interrupt(stop: Callable[[], None]) -> Iterator[None]:
     """The first Ctrl-C or SIGTERM calls ``stop`` on another thread. A second acts as usual."""
     main = threading.current_thread() is threading.main_thread()
     usual = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM) if main}
+    usual = {number: handler for number, handler in usual.items() if handler is not None}  # a host's own, set in C
 
     def restore() -> None:
         for number, handler in usual.items():

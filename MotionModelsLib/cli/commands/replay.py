@@ -3,11 +3,11 @@
 import argparse
 import math
 import sys
-from pathlib import Path
 from typing import Any
 
 from ...errors import InputError
 from ..links import add_link_options
+from ..options import add_slices_options, open_slices
 
 _PHANTOMS = ("phantom", "small-phantom")
 
@@ -17,13 +17,12 @@ def register(subparsers: Any) -> None:
     parser = subparsers.add_parser(
         "replay",
         help="play a recording or the phantom over OpenIGTLink, as a scanner would",
-        description="Play a recording or the phantom over OpenIGTLink, with its times of acquisition.",
+        description="Play SLICES over OpenIGTLink, with their times. SLICES may be the word phantom or small-phantom.",
     )
+    add_slices_options(parser)
     add = parser.add_argument
-    add("slices", metavar="SLICES", help="a folder or file of slices, or else the word phantom or small-phantom")
     add_link_options(parser, "the receiver")
     add("--speed", type=float, default=1.0, metavar="FACTOR", help="times the recorded pace; 0 is flat out (default 1)")
-    add("--series", help="which series to play, where there are several")
     add(
         "--wait", type=float, metavar="S", help="wait this long for the receiver (default: 30, or for ever to --listen)"
     )
@@ -37,7 +36,7 @@ def run(arguments: argparse.Namespace) -> None:
     from ...link.connection import Link
     from ...workflows.replay import Player
 
-    endpoint, frames = arguments.endpoint, _frames(arguments.slices, arguments.series)
+    endpoint, frames = arguments.endpoint, _frames(arguments)
     wait_s = (math.inf if endpoint.listen else 30.0) if arguments.wait is None else arguments.wait
     player = Player(frames, arguments.speed)
     with Link(endpoint) as link:
@@ -50,11 +49,9 @@ def run(arguments: argparse.Namespace) -> None:
     print(f"Sent {sent} of {len(frames)} slices." + (" The receiver left." if sent < len(frames) else ""))
 
 
-def _frames(name: str, series: str | None) -> Any:
-    if name in _PHANTOMS and not Path(name).exists():
+def _frames(arguments: argparse.Namespace) -> Any:
+    if (name := str(arguments.slices)) in _PHANTOMS and not arguments.slices.exists():
         from ...phantoms.scanner import ScanSettings, simulate
 
         return simulate(ScanSettings() if name == "phantom" else ScanSettings.small())
-    from ...io.slices import read_slices
-
-    return read_slices(Path(name), series=series)
+    return open_slices(arguments)

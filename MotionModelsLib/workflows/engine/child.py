@@ -49,7 +49,7 @@ def _open(start: Message, folder: Path) -> tuple[Feed, TrackingOptions]:
     if isinstance(source, Phantom):
         feed, options = _phantom(source, options, folder)
     elif isinstance(source, Files):
-        recording = read_slices(source.path, series=source.series)
+        recording = read_slices(source.path, series=source.series, period_s=source.period_s, time_axis=source.time_axis)
         feed = played_feed(recording, len(recording), source.speed)
     elif isinstance(source, Pushed):
         feed = pushed_feed(Ordered(folder, "slice"), source.every_slice)

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import time
 import weakref
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 
 _LIBRARY_ROOT = Path(__file__).resolve().parents[3]
 _LIFELINE = Path(__file__).with_name("lifeline.py")
-_CLOSE_S = 1.8
+_CLOSE_S, _SILENCE_S = 1.8, 0.5
 
 
 class Engine:
@@ -96,15 +97,14 @@ class Engine:
             return None
         alive = self.alive  # asked first, so that a child's last words are always read
         news, reference = self._states.take(), self._references.take()
-        if news is None and reference is None and alive:
-            return None
-        state = replace(self.state, reference=None)
-        if news is not None:
-            news.update(phase=Phase(news["phase"]), **{name: tuple(news[name]) for name in ("labels", "target_status")})
-            state = EngineState(**news)
+        state = self.state if news is None else _state_from(news)
         if not alive and not state.over:
             state = state.ended(Phase.FAILED, self._obituary())
-        self.state = replace(state, **reference) if reference else state
+        elif state.status == "ok" and time.perf_counter() > state.expires_s + _SILENCE_S:
+            state = state.withheld("stalled")  # the child is too busy to say so itself
+        if state is self.state and reference is None:
+            return None
+        self.state = replace(state, reference=reference["reference"] if reference else None)
         return self.state
 
     def push(self, frame: Frame) -> None:
@@ -150,7 +150,10 @@ class Engine:
         except subprocess.TimeoutExpired:
             self._process.kill()
             self._process.wait()
-        self.poll()
+        if (news := self._states.take()) is not None:
+            self.state = _state_from(news)
+        if not self.state.over:
+            self.state = self.state.ended(Phase.FAILED, "The engine was closed before it had written its results.")
         self._closed = True
         self._states.close()
         self._references.close()
@@ -176,3 +179,9 @@ class Engine:
         message = f"The engine ended unexpectedly (exit status {self._process.returncode}). {last_line}".strip()
         recording = self.out / "recording"
         return f"{message}\nThe slices received are in {recording}." if recording.exists() else message
+
+
+def _state_from(news: dict[str, Any]) -> EngineState:
+    """The state, with the types that JSON lost."""
+    news.update(phase=Phase(news["phase"]), labels=tuple(news["labels"]), target_status=tuple(news["target_status"]))
+    return EngineState(**news)

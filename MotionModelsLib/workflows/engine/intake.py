@@ -44,7 +44,7 @@ class Intake:
     ) -> None:
         self._record, self._clock, self._limit, self._depth = record, StreamClock(start_s), limit or math.inf, depth
         self._queue: deque[Arrival] = deque()
-        self._changed = threading.Condition()
+        self._changed, self._time_s = threading.Condition(), math.nan
         self._threads: list[threading.Thread] = []
         self.pace, self.received, self.refused, self.refusal = Pace(), received, 0, ""
         self.ended = received >= self._limit
@@ -126,7 +126,8 @@ class Intake:
         self._record(frame)
         with self._changed:
             self._queue.append(Arrival(frame, stamp_s, arrived_s))
-            self.pace.tick(arrived_s)
+            self.pace.tick(arrived_s, same_moment=frame.time_s == self._time_s)
+            self._time_s = frame.time_s
             self.received += 1
             self.ended |= self.received >= self._limit
             self._changed.notify_all()

@@ -67,7 +67,7 @@ class Reporter:
 
     def deliver(self, update: Update, arrival: Arrival, valid_for_s: float, **changes: Any) -> None:
         """Send an estimate to the consumer and then, with its dense field, to the parent."""
-        gate_open = update.gate.open if update.statuses else None
+        gate_open, expires_s = update.gate.open if update.statuses else None, time.perf_counter() + valid_for_s
         with self._lock:
             if self.state.phase not in (Phase.WAITING, Phase.RUNNING):
                 return
@@ -83,6 +83,7 @@ class Reporter:
             | {
                 "gate_open": gate_open,
                 "arrived_s": arrival.arrived_s,
+                "expires_s": expires_s,
                 "slice": arrival.frame.image,
                 "field": self._dense(update.motion),
                 "latency_ms": statistics.median(self._recent_ms),

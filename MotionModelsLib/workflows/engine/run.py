@@ -62,8 +62,10 @@ class LiveRun:
         self._intake: Intake | None = None
         self._link: Link | None = None
         self._last: Arrival | None = None
+        self._passed_over: set[tuple[float, ...]] = set()
         self._paused, self._stopped, self._finished, self._report = False, False, True, True
-        self._skipped, self._behind, self._estimate_s = 0, 0.0, deque([0.0], maxlen=9)
+        self._skipped, self._behind, self._idle_from_s = 0, 0.0, 0.0
+        self._estimate_s = deque([0.0], maxlen=9)
 
     def soon(self, work: Callable[[Session], object]) -> None:
         """Have something done with the session, between two slices."""
@@ -190,10 +192,19 @@ class LiveRun:
             self._reporter.deliver(update, arrival, valid_for_s, **self._counts())
         else:
             self._reporter.note(update)
-        self._session.learn(model=newest or update.calibration < 1)
-        self._last = arrival
+        self._session.learn(model=update.calibration < 1 or (newest and self._has_time_to_learn(arrival)))
+        self._last, self._idle_from_s = arrival, time.perf_counter()
         if newest:
             self._after_learning(self._session)
+
+    def _has_time_to_learn(self, arrival: Arrival) -> bool:
+        """A slice that had to wait is not learnt, or each would wait longer. No plane is passed over twice running."""
+        plane = tuple(arrival.frame.image.grid.origin.round())
+        if self._feed.every_slice or arrival.arrived_s > self._idle_from_s or plane in self._passed_over:
+            self._passed_over.discard(plane)
+            return True
+        self._passed_over.add(plane)
+        return False
 
     def _skip(self, arrivals: list[Arrival]) -> None:
         for arrival in arrivals:

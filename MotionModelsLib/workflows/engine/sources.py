@@ -9,11 +9,16 @@ from ...link.endpoint import Endpoint
 
 @dataclass(frozen=True)
 class Files:
-    """A folder or file of slices, played at ``speed`` times its own pace. Speed 0 tracks every slice, flat out."""
+    """A folder or file of slices, played at ``speed`` times its own pace. Speed 0 tracks every slice, flat out.
+
+    The other fields are those of ``read_slices``.
+    """
 
     path: Path | str
     speed: float = 1.0
     series: str | None = None
+    period_s: float | None = None
+    time_axis: str | None = None
 
 
 @dataclass(frozen=True)

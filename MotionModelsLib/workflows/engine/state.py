@@ -1,5 +1,6 @@
 """What the engine tells its parent."""
 
+import math
 import time
 from dataclasses import dataclass, replace
 from enum import StrEnum
@@ -50,6 +51,8 @@ class EngineState:
     time_s: float = 0.0
     arrived_s: float | None = None
     """When that slice arrived, by ``time.perf_counter``, which all processes share."""
+    expires_s: float = math.inf
+    """When, by the same clock, the estimate is too old to be ``ok``."""
     slice: Image | None = None
     field: PullField | None = None
     """None where the slice gave no estimate, as are positions, radii and forecast."""

@@ -1,8 +1,13 @@
 import csv
 import socket
 import time
+from itertools import takewhile
 
 import pytest
+
+from MotionModelsLib.phantoms.scanner import ScanSettings, simulate
+from MotionModelsLib.workflows.phantom import write_phantom
+from MotionModelsLib.workflows.session import Session, TrackingOptions
 
 
 @pytest.fixture
@@ -37,3 +42,27 @@ def dial():
     yield connect
     for connection in opened:
         connection.close()
+
+
+@pytest.fixture(scope="session")
+def scan():
+    return simulate(ScanSettings.small(frames=110))
+
+
+@pytest.fixture(scope="session")
+def files(scan, tmp_path_factory):
+    """The scan's slices, reference and points."""
+    folder = tmp_path_factory.mktemp("scan")
+    write_phantom(scan.settings, folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def model(scan, files):
+    """A model that has just calibrated on the scan."""
+    with Session(TrackingOptions(reference=files / "reference"), files / "calibrated") as session:
+        for frame in takewhile(lambda _: session.tracker.calibration < 1, scan):
+            session.process(frame)
+            session.learn()
+        session.close(report=False)
+    return files / "calibrated" / "model.mmodel"

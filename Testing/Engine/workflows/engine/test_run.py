@@ -96,22 +96,24 @@ def start(tmp_path, monkeypatch, until, dial):
     def begin(*, needed=0, estimate_s=0.0, field_voxels=0):
         tracker, reporter, out = Puppet(needed, estimate_s), Reporter(lambda _: None, field_voxels), tmp_path / "out"
         monkeypatch.setattr(session, "start_model", lambda *_: Model(tracker, "lowrank", "given"))
-        run, options = LiveRun(reporter), session.TrackingOptions(points=tmp_path / "points.csv")
+        done = []
+        run = LiveRun(reporter, after_learning=lambda _: done.append(tracker.seen[-1]))
+        options = session.TrackingOptions(points=tmp_path / "points.csv")
         future = pool.submit(run.run, scanner_feed(ANY_PORT), options, RunSettings(out, ANY_PORT))
         until(lambda: reporter.state.port or (future.done() and future.result()))
 
         def send(*numbers):
-            """One at a time, each after the last has been learnt."""
+            """One at a time, each after the last is done with."""
             for number in numbers:
                 live.scanner.sendall(message(number))
-                until(lambda number=number: number in tracker.learnt)
+                until(lambda number=number: number in done)
 
         def finish():
             tracker.free.set()
             run.stop(report=False)
             return future.result(120)
 
-        live = SimpleNamespace(run=run, tracker=tracker, reporter=reporter, out=out, future=future)
+        live = SimpleNamespace(run=run, tracker=tracker, reporter=reporter, out=out, done=done, future=future)
         live.scanner, live.send, live.finish = dial(reporter.state.port), send, finish
         live.results = results(dial(reporter.state.results_port))
         next(live.results)
@@ -133,7 +135,7 @@ def burst_while_stuck(live, until, first, count):
     until(lambda: live.run.intake.received == first + 1 + count)
     assert len(read_slices(live.out / "recording")) == first + 1 + count
     live.tracker.free.set()
-    until(lambda: first + count in live.tracker.learnt)
+    until(lambda: first + count in live.done)
 
 
 def test_a_new_message_never_overwrites_an_unread_one(start, until, rows):
@@ -154,7 +156,7 @@ def test_the_backlog_of_calibrating_is_caught_up_not_skipped(start, until):
     burst_while_stuck(live, until, 0, 30)
     assert live.finish()["dropped"] == 0
     assert live.tracker.seen == list(range(31))
-    assert live.tracker.learnt == [*range(10), 30]
+    assert live.tracker.learnt == list(range(10))
 
 
 def test_the_backlog_of_the_last_step_of_calibrating_is_not_skipped_either(start, until):
@@ -162,6 +164,23 @@ def test_the_backlog_of_the_last_step_of_calibrating_is_not_skipped_either(start
     live.send(0, 1)
     burst_while_stuck(live, until, 2, 30)
     assert live.finish()["dropped"] == 0
+
+
+def test_slices_that_had_to_wait_are_not_learnt_but_no_plane_starves(start, until):
+    live = start()
+    turns = threading.Semaphore(0)
+    learn = live.tracker.learn
+    live.tracker.learn = lambda: turns.acquire(timeout=120) and learn()
+    for number in range(5):
+        live.scanner.sendall(message(number, CORONAL if number % 2 else SAGITTAL))
+        until(lambda number=number: live.run.intake.received > number)
+        if number in (1, 3, 4):  # the slice before is still being learnt
+            turns.release()
+        until(lambda number=number: number in live.tracker.seen)
+        if number == 1:
+            until(lambda: 1 in live.done)
+    live.finish()
+    assert live.tracker.learnt == [0, 2, 3]
 
 
 def test_acquisition_times_are_kept_in_a_burst(start, until, rows):
@@ -221,7 +240,7 @@ def test_an_estimate_that_is_ready_too_late_is_not_sent(start, until):
     until(lambda: live.run.intake.received == 2)
     time.sleep(live.run.intake.pace.patience_s + 0.5)
     live.tracker.free.set()
-    until(lambda: 1 in live.tracker.learnt)
+    until(lambda: 1 in live.done)
     live.finish()
     assert [position for _, _, position in live.results if position] == [pytest.approx((1, 2, 3))]
 
