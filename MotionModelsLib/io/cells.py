@@ -36,6 +36,18 @@ def split_name(cell: str) -> tuple[str, str | None]:
     return "".join(words), None
 
 
+def unit_named(cell: str) -> str | None:
+    """The unit of time or length that is all the cell says, with or without brackets."""
+    return _UNIT_OF.get(cell.strip("()[] ").lower())
+
+
+def split_value(cell: str) -> tuple[str, str | None]:
+    """A cell without the unit after its number, and that unit: ``0.5 s`` gives ``("0.5", "s")``."""
+    match = re.fullmatch(r"(.*\d)\s*([^\W\d]+)", cell)
+    unit = unit_named(match[2]) if match and is_number(match[1]) else None
+    return (match[1], unit) if match and unit else (cell, None)
+
+
 def tidy(cell: str) -> str:
     """A numeric cell without typographic signs, or the apostrophe that makes a spreadsheet keep it as text."""
     return (cell if cell.isascii() else cell.translate(_TYPOGRAPHY)).lstrip("'")

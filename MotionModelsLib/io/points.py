@@ -15,9 +15,8 @@ from ..geometry import LPS_TO_RAS, Array
 from . import cells
 from .output import atomic_path
 from .stored import reading
-from .tables import csv_cell, read_table, read_text, safe_text
+from .tables import LABEL_NAMES, csv_cell, read_table, read_text, safe_text
 
-_LABEL_NAMES = ("label", "name", "id", "point", "target")
 _AXES = (
     {"r": 1, "right": 1, "l": -1, "left": -1},
     {"a": 1, "anterior": 1, "p": -1, "posterior": -1},
@@ -70,7 +69,7 @@ def unique_labels(labels: Sequence[str], default: str) -> list[str]:
 
 
 def _read_table(path: Path) -> tuple[list[str], Array]:
-    table = read_table(path, (*_LABEL_NAMES, *(name for axis in _AXES for name in axis), "x", "y", "z"))
+    table = read_table(path, (*LABEL_NAMES, *(name for axis in _AXES for name in axis), "x", "y", "z"))
     columns = [column for axis in _AXES if (column := table.find(*axis)) is not None]
     if len(columns) < 3:
         raise InputError(
@@ -83,7 +82,7 @@ def _read_table(path: Path) -> tuple[list[str], Array]:
         table.numbers(column) * axis[table.names[column]] * cells.MILLIMETRES[table.unit(column) or "mm"]
         for column, axis in zip(columns, _AXES, strict=True)
     ]
-    label_column = table.find(*_LABEL_NAMES)
+    label_column = table.find(*LABEL_NAMES)
     if label_column is None and 0 not in columns:
         label_column = 0
     labels = [""] * len(table.rows) if label_column is None else table.text(label_column)

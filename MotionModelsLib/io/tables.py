@@ -19,6 +19,7 @@ from . import cells, limits
 logger = logging.getLogger(__name__)
 
 TIME_NAMES = ("time", "times", "t", "timestamp", "seconds", "elapsed", "elapsedtime", "acquisitiontime")
+LABEL_NAMES = ("label", "name", "id", "point", "target")
 _SIGNAL_NAMES = ("surrogate", "signal", "value", "amplitude")
 _COUNTER_NAMES = ("frame", "index", "sample", "dynamic", "")
 _DELIMITERS = ";\t,| "
@@ -152,9 +153,11 @@ def read_table(path: str | Path, known: Collection[str]) -> Table:
         raise InputError(f"{path}: is not a table ({error})") from error
     header, start = _find_header(rows[:_LOOK_AHEAD], known)
     body = [(line, row) for line, row in rows[start:] if row != header and not _is_comment(row, header)]
-    table = Table(path, header, body, delimiter)
+    if header:
+        header, body = _lift_units(header, body)
+    table = Table(path, header, _without_summary(body), delimiter)
     if not body:
-        raise InputError(f"{path}: has no rows of values")
+        raise InputError(f"{path}: has no rows with values in two or more columns")
     width = len(header or body[0][1])
     for index, (_, row) in enumerate(body):
         if len(row) > width and any(map(cells.is_number, row[width:])):
@@ -174,9 +177,34 @@ def _rows(text: str, delimiter: str) -> Iterator[Row]:
             yield reader.line_num, row
 
 
+def _lift_units(header: list[str], body: list[Row]) -> tuple[list[str], list[Row]]:
+    """Move units into the header, from a row below it or from after every value of a column."""
+    units: dict[int, str | None] = {}
+    if body and any(map(cells.unit_named, body[0][1])) and not any(map(cells.is_number, body[0][1])):
+        units, body = dict(enumerate(map(cells.unit_named, body[0][1]))), body[1:]
+    for column, first in enumerate(body[0][1][: len(header)] if body else ()):
+        if (unit := cells.split_value(first)[1]) and cells.split_name(header[column])[0] not in LABEL_NAMES:
+            split = [cells.split_value("".join(row[column : column + 1])) for _, row in body]
+            if all(own == unit for _, own in split):
+                units[column] = unit
+                for (_, row), (value, _) in zip(body, split, strict=True):
+                    row[column] = value
+    stated = [units.get(at) if cells.split_name(name)[1] != units.get(at) else None for at, name in enumerate(header)]
+    return [f"{name} ({unit})" if unit else name for name, unit in zip(header, stated, strict=True)], body
+
+
+def _without_summary(body: list[Row]) -> list[Row]:
+    """The rows without the totals that a spreadsheet puts last."""
+    while len(body) > 1 and body[-1][1][0].lower().rstrip(":") in ("total", "totals", "sum", "grand total"):
+        body = body[:-1]
+    return body
+
+
 def _is_comment(row: list[str], header: list[str]) -> bool:
     """A label may start with # too, but then its row is full."""
-    return row[0].startswith("#") and (len(row) < max(len(header), 2) or not any(map(cells.is_number, row[1:])))
+    return row[0].startswith(("#", "```")) and (
+        len(row) < max(len(header), 2) or not any(map(cells.is_number, row[1:]))
+    )
 
 
 def _known_count(row: list[str], known: Collection[str]) -> int:
@@ -215,12 +243,13 @@ def _find_header(rows: list[Row], known: Collection[str]) -> tuple[list[str], in
 
 
 def read_signal(
-    path: str | Path, column: str | int | None = None, *, time_unit: str | None = None
+    path: str | Path, column: str | int | None = None, *, time_unit: str | None = None, unit: str | None = None
 ) -> tuple[Array, Array]:
     """Times in seconds and values of a surrogate or trace.
 
     ``column`` is a name, or a position counted from 0; it is needed where several columns could be the signal.
-    Without a header, column 0 is the time. ``time_unit`` overrides the unit that the header states.
+    Without a header, column 0 is the time. ``time_unit`` overrides the unit that the header states. Values that the
+    header puts in cm or m come back in mm, unless the caller has been told their ``unit`` and converts them itself.
     """
     table = read_table(path, (*TIME_NAMES, *_SIGNAL_NAMES, "frame", "x", "y", "z"))
     time_column = table.find(*TIME_NAMES) if table.header else 0
@@ -228,7 +257,8 @@ def read_signal(
         raise InputError(f"{path}: has no time column; name it time_s (found {', '.join(table.header)})")
     if len(table.rows) > 1 and all(re.fullmatch(r"-?0?[.,]?0*", cell) for cell in table.rows[-1][1]):
         table = table.keep([True] * (len(table.rows) - 1) + [False])  # some trackers end with a row of zeros
-    values = table.numbers(_signal_column(table, time_column, column))
+    at = _signal_column(table, time_column, column)
+    values = table.numbers(at) * (1.0 if unit else cells.MILLIMETRES.get(table.unit(at) or "mm", 1.0))
     times = table.seconds(time_column, time_unit)
     for row in np.flatnonzero(np.diff(times) < 0)[:1]:
         raise table.fault(row + 1, f"the time goes back from {times[row]:g} to {times[row + 1]:g} s")
@@ -238,7 +268,9 @@ def read_signal(
 def _signal_column(table: Table, time_column: int, wanted: str | int | None) -> int:
     names = table.names or [str(at) for at in range(len(table.rows[0][1]))]
     others = [at for at, name in enumerate(names) if at != time_column and name not in _COUNTER_NAMES]
-    choices = ", ".join(table.header[at] if table.header else str(at) for at in others) or "none"
+    choices = ", ".join(table.header[at] if table.header else str(at) for at in others)
+    if not others:
+        raise InputError(f"{table.path}: needs two columns, time_s and surrogate")
     if wanted is None:
         found = table.find(*_SIGNAL_NAMES)
         if found is None and len(others) != 1:

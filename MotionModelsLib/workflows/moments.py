@@ -10,7 +10,11 @@ from ..adaptive.tracker import Status
 from ..errors import InputError
 from ..geometry import Array, Image, Motion
 from ..io.slices import Recording
+from ..io.tables import read_signal
+from ..population.model import load_model
+from ..population.surrogate import SignalOptions
 from .accumulate import Run
+from .apply import calibration_for
 from .folder import MODEL
 from .models import Model, open_model
 
@@ -65,11 +69,17 @@ def of_slices(
     return _trusted(path, model, recording.times_s, motions)
 
 
-def of_signal(path: Path | str, times_s: Array, surrogate_mm: Array, frames: slice = slice(None)) -> Moments:
-    """The chosen rows of a calibrated signal, under a fitted or personalised model. Extrapolations are left out."""
-    from ..population.model import load_model
+def of_signal(
+    path: Path | str, surrogate: Path | str, signal: SignalOptions | None = None, frames: slice = slice(None)
+) -> Moments:
+    """The chosen rows of a signal, as ``apply`` reads it, under a fitted or personalised model.
 
-    model, wanted = load_model(path), _chosen(path, len(times_s), frames)
+    Rows beyond the breathing that the model knows are not trusted.
+    """
+    model, signal = load_model(path), signal or SignalOptions()
+    times_s, values = read_signal(surrogate, signal.column, unit=signal.units)
+    surrogate_mm = calibration_for(model, values, signal, surrogate)(values)
+    wanted = _chosen(surrogate, len(times_s), frames)
     kept = [row for row in wanted if not model.extrapolates(surrogate_mm[row])]
     if not kept:
         raise InputError(f"{path}: every chosen value of the signal is beyond the breathing that the model knows")

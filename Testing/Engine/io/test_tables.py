@@ -37,6 +37,8 @@ def saved(tmp_path):
         ",time_s,belt\n0,0,-1.5\n1,0.25,2\n",
         "time,surrogate\n23:59:59.9,-1.5\n00:00:00.15,2\n",
         "timestamp,value\n2024-12-31T23:59:59.9Z,-1.5\n2025-01-01 00:00:00.15Z,2\n",
+        "time,surrogate\nms,cm\n0,-0.15\n250,0.2\nTotal,0.05\n",
+        "time_s,surrogate\n0 s,-1.5mm\n0.25 s,2mm\n",
         "t [s];Gurt\n0;-1,5\n0,25;2\n",
     ],
 )
@@ -80,6 +82,10 @@ def test_times_without_a_unit_are_not_changed_silently(saved, caplog):
     assert "read as ms" in caplog.text
 
 
+def test_a_declared_unit_is_not_converted_twice(saved):
+    assert read_signal(saved("time_s,surrogate_cm\n0,1\n1,2\n"), unit="cm")[1].tolist() == [1, 2]
+
+
 def test_every_real_trace(shared):
     paths = sorted((shared / "real/traces").glob("liver-*.txt"))
     assert len(paths) == 8
@@ -98,6 +104,7 @@ def test_every_real_trace(shared):
         "label,r,a,s\ntip 1,-1.5,20,3\n#2,4,5,6.125\n",
         "\ufeffTargets\r\n\r\nLabel;R (mm);A (mm);S (mm)\r\ntip 1;-1,5;20;3\r\n;;;\r\n#2;4;5;6,125\r\n",
         "label,l,p,s,defined,selected\ntip 1,1.5,-20,3,1,1\nunplaced,,,,0,1\n#2,-4,-5,6.125,1,1\n",
+        "label,r,a,s\n-,mm,(cm),mm\ntip 1,-1.5,2,3\n#2,4,.5,6.125\nTotal,2.5,2.5,9.125\n",
         "s_cm\tname\ta_cm\tr_cm\n0.3\ttip 1\t2\t-0.15\n0.6125\t#2\t.5\t.4\n",
     ],
 )
