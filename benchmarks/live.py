@@ -100,6 +100,7 @@ def measure(scan: Scan, folder: Path) -> dict[str, object]:
         "skipped": summary["dropped"],
         "stalls": summary["stalls"],
         "first estimate": summary["first_estimate"],
+        "estimates too late to send, the backlog of calibrating included": summary["link"]["unsent"],
         "trusted results delivered": len(latency_ms),
         "last byte received to TRANSFORM sent, ms": summary["link"]["latency_ms"],
         "last byte sent to result received, ms": {

@@ -31,7 +31,7 @@ class Reporter:
         self._recent_ms: deque[float] = deque(maxlen=21)
         self._latency_counts = np.zeros(len(_LATENCY_EDGES_MS) + 1, int)
         self.sender: ResultSender | None = None
-        self.state = EngineState()
+        self.state, self.unsent = EngineState(), 0
 
     def begin(self, **changes: Any) -> None:
         """Say that the run is ready for slices."""
@@ -62,7 +62,8 @@ class Reporter:
                 self._replace(replace(self.state.ended(phase, message), **changes))
 
     def note(self, update: Update) -> None:
-        """Add an estimate that is not delivered to the trace."""
+        """Count an estimate that came too late to deliver, and add it to the trace."""
+        self.unsent += 1
         self._history.add(update)
 
     def deliver(self, update: Update, arrival: Arrival, valid_for_s: float, **changes: Any) -> None:

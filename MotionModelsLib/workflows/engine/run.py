@@ -230,7 +230,8 @@ class LiveRun:
 
     def _close(self) -> dict[str, Any]:
         self._reporter.change(**self._counts())
-        link: dict[str, Any] = {"refused": self.intake.refused, "latency_ms": self._reporter.latency_ms()}
+        link: dict[str, Any] = {"refused": self.intake.refused, "unsent": self._reporter.unsent}
+        link["latency_ms"] = self._reporter.latency_ms()
         if (sender := self._reporter.sender) is not None:
             link["devices"] = dict(zip(self._session.labels, sender.devices, strict=True))
         return self._session.close(finished=self._finished, report=self._report, extra={"link": link})

@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from MotionModelsLib.cli.main import main
 from MotionModelsLib.geometry import Frame, Grid, Image
 from MotionModelsLib.io.slices import read_slices
 from MotionModelsLib.link.images import encode_image
@@ -60,7 +61,7 @@ def is_free(port):
     return True
 
 
-def test_the_phantom_is_followed_with_no_thread_in_the_parent(scan, tmp_path, watch):
+def test_the_phantom_is_followed_with_no_thread_in_the_parent(scan, files, tmp_path, watch, rows):
     threads = set(threading.enumerate())
     with Engine(Phantom(0, small=True, changes={"frames": 110}), TrackingOptions(), tmp_path) as engine:
         states = watch(engine)
@@ -78,6 +79,10 @@ def test_the_phantom_is_followed_with_no_thread_in_the_parent(scan, tmp_path, wa
         assert np.linalg.norm(state.field.map(state.positions) - scan.points, axis=1).mean() < 0.5
     descent = np.interp(last.trace[:, 0], scan.times_s, scan.states[:, 0])
     assert np.corrcoef(last.trace[-20:, 1], -descent[-20:])[0, 1] > 0.9
+
+    inputs = ["--reference", files / "reference", "--points", files / "points.csv"]
+    assert main(["track", *map(str, [tmp_path / "recording", "--out", tmp_path / "again", *inputs])]) == 0
+    assert rows(tmp_path / "again" / "points.csv") == rows(tmp_path / "points.csv")
 
 
 def test_pushed_slices_are_tracked_frozen_and_saved(scan, options, tmp_path, watch):

@@ -241,7 +241,7 @@ def test_an_estimate_that_is_ready_too_late_is_not_sent(start, until):
     time.sleep(live.run.intake.pace.patience_s + 0.5)
     live.tracker.free.set()
     until(lambda: 1 in live.done)
-    live.finish()
+    assert live.finish()["link"]["unsent"] == 1
     assert [position for _, _, position in live.results if position] == [pytest.approx((1, 2, 3))]
 
 
