@@ -4,7 +4,7 @@
     python benchmarks/forecast.py --slices   # also from the cine's pixels, through `track --ahead-ms`
 
 The forecaster's constants were chosen on the signals marked "tuned". The peer gets, on each signal, the best of
-twelve settings, chosen with hindsight. Scoring starts after 20 s; a missing forecast counts as the last value held.
+eighteen settings, chosen with hindsight. Scoring starts after 20 s; a missing forecast counts as the last value held.
 """
 
 import argparse
@@ -51,19 +51,22 @@ def ours(times_s: Array, positions: Array, ahead_s: float) -> tuple[Array, Array
     return forecasts, radii
 
 
-def ridge(positions: Array, steps: int, lags: int, penalty: float, *, pooled: bool) -> Array:
-    """Autoregression refitted at every sample, for each coordinate alone or ``pooled`` over all."""
+def ridge(positions: Array, steps: int, lags: int, penalty: float, components: int) -> Array:
+    """Autoregression refitted at every sample: on each coordinate's own past, or on that of the main components."""
     values = positions.reshape(len(positions), -1)
-    centred = values - values[: 2 * lags].mean(0)
-    past = centred[np.maximum(np.arange(len(values))[:, None] - np.arange(lags), 0)].swapaxes(1, 2)
-    past = past - past[..., :1] if pooled else np.concatenate([past, np.ones_like(past[..., :1])], -1)
-    gram, moment = np.zeros((*past.shape[1:], past.shape[2])), np.zeros(past.shape[1:])
-    forecasts, ridge_term = values.copy(), penalty * np.eye(past.shape[2])
-    for now in range(2 * lags + steps, len(values)):
+    centred = values - values[:100].mean(0)
+    window = np.maximum(np.arange(len(values))[:, None] - np.arange(lags), 0)
+    if components:
+        axes = np.linalg.svd(centred[:100], full_matrices=False)[2][:components] / np.sqrt(positions.shape[1])
+        past = (centred @ axes.T)[window].reshape(len(values), 1, -1)
+    else:
+        past = centred[window].swapaxes(1, 2)
+    past, forecasts = np.concatenate([past, np.ones_like(past[..., :1])], -1), values.copy()
+    gram, moment = np.tile(penalty * np.eye(past.shape[2]), (past.shape[1], 1, 1)), 0.0
+    for now in range(lags + steps, len(values)):
         gram += past[now - steps, :, :, None] * past[now - steps, :, None]
-        moment += past[now - steps] * (values[now] - values[now - steps])[:, None]
-        left, right = (gram.sum(0), moment.sum(0)) if pooled else (gram, moment)
-        forecasts[now] += np.sum(past[now] * np.linalg.solve(left + ridge_term, right[..., None])[..., 0], -1)
+        moment = moment + past[now - steps] * (values[now] - values[now - steps])[:, None]
+        forecasts[now] += np.sum(np.linalg.solve(gram, past[now, :, :, None])[..., 0] * moment, -1)
     return forecasts.reshape(positions.shape)
 
 
@@ -78,8 +81,8 @@ def compare(
     def errors(positions: Array) -> Array:
         return np.linalg.norm(positions - later, axis=-1)[scored]
 
-    steps, settings = round(ahead_s / np.median(np.diff(times_s))), product((6, 12, 24), (1, 10), (False, True))
-    peer = min(errors(ridge(seen, steps, lags, penalty, pooled=pooled)).mean() for lags, penalty, pooled in settings)
+    steps, settings = round(ahead_s / np.median(np.diff(times_s))), product((6, 12, 24), (1, 10), (0, 1, 3))
+    peer = min(errors(ridge(seen, steps, *setting)).mean() for setting in settings)
     held, missed = errors(seen).mean(), errors(forecasts)
     figures = f"{held:6.2f}{peer:7.2f}{missed.mean():7.2f}{missed.mean() / held:11.2f}"
     print(f"{name:34}{figures}{np.mean(missed <= radii[scored]):11.1%}{radii[scored].mean():8.2f}", flush=True)

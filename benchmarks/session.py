@@ -26,9 +26,9 @@ spent: dict[str, list[float]] = defaultdict(list)
 def timed(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
     """The function, noting the processor time of each call."""
 
-    def call(*arguments: Any) -> Any:
+    def call(*arguments: Any, **keywords: Any) -> Any:
         started_s = time.thread_time()
-        result = function(*arguments)
+        result = function(*arguments, **keywords)
         spent[name].append(time.thread_time() - started_s)
         return result
 

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..geometry import Array, Grid, LinearMotion, Motion, MotionBasis, PullField
+from ..geometry.packing import nest, unnest, unpack_grid
 from .predictor import CALIBRATING, Predictor
-from .resumable import Resumable, nest, unnest
+from .resumable import Resumable
 
 _METRIC_EVERY = 64
 _SKETCH_FRAMES = 40
@@ -106,7 +107,7 @@ class Forecaster(Resumable):
         self._project = np.linalg.pinv(self._basis.sample(self._probes).swapaxes(1, 2).reshape(-1, len(modes)))
 
     def _sketch_grid(self) -> Grid:
-        return Grid(self._sketch.shape[3:0:-1], self._matrix[:3, 3], self._matrix[:3, :3])
+        return unpack_grid(self._matrix, self._sketch.shape[1:4])
 
     def state(self) -> dict[str, Array]:
         return super().state() | nest("predictor", self._predictor.state())

@@ -22,7 +22,7 @@ _LAGS, _COMPONENTS = 12, 5
 _LAG_DECAY_PER_S, _BASELINE_S = 1.2, 4.0
 _LENGTH_SCALE, _LOCAL_WEIGHT, _NOISE, _MEMORY_S = 2.0, 0.3, 0.15, 200.0
 _HISTORY, _EXAMPLES, _FEWEST_EXAMPLES, _EXAMPLE_STEP_S = 2400, 400, 16, 0.14
-_ERRORS, _FEWEST_ERRORS = 300, 16
+_ERRORS, _FEWEST_ERRORS, _USUAL_S, _RECENT_S, _SMALL_MM = 300, 16, 30.0, 0.5, 0.1
 _PER_SAMPLE = ("_times", "_run_start", "_values", "_baseline", "_predicted", "_expected")
 
 
@@ -165,8 +165,11 @@ class Predictor(Resumable):
         self._scores[self._scored % _ERRORS] = math.sqrt(size) / self._expected[sample] if self._expected[sample] else 1
         self._scored += 1
         interval = self._times[sample] - self._times[sample - 1]
-        self._covariance += max(1 / self._scored, interval / 30) * (np.outer(error, error) - self._covariance)
-        self._recent += max(1 / self._scored, interval / 1.5) * (size - self._recent)
+        # A wild error widens the radius at once, through the recent size, but does not linger in the usual one.
+        limit = 4 * np.sum(self._covariance * self.metric) + _SMALL_MM**2 if self._scored > _FEWEST_ERRORS else size
+        tamed = np.outer(error, error) * (limit / size if size > limit else 1)
+        self._covariance += max(1 / self._scored, interval / _USUAL_S) * (tamed - self._covariance)
+        self._recent += max(1 / self._scored, -math.expm1(-interval / _RECENT_S)) * (size - self._recent)
         usual = max(float(np.sum(self._covariance * self.metric)), 1e-12)
         self._scale = math.sqrt((usual + self._recent) / 2)
         if self._scored >= _FEWEST_ERRORS:

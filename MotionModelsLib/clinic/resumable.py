@@ -20,13 +20,3 @@ class Resumable:
         """Carry on from :meth:`state`."""
         for name in self.STATE:
             setattr(self, name, np.array(state[name]) if state[name].ndim else state[name].item())
-
-
-def nest(prefix: str, arrays: dict[str, Array]) -> dict[str, Array]:
-    """The arrays under names that set them apart from other parts' arrays."""
-    return {f"{prefix}.{name}": array for name, array in arrays.items()}
-
-
-def unnest(prefix: str, arrays: dict[str, Array]) -> dict[str, Array]:
-    """The arrays that :func:`nest` put under a prefix."""
-    return {name[len(prefix) + 1 :]: array for name, array in arrays.items() if name.startswith(f"{prefix}.")}

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from ..geometry import Array, Frame, Grid, Image
-from .resumable import Resumable, nest, unnest
+from ..geometry import Array, Frame
+from ..geometry.packing import nest_each, pack_image, unnest_each, unpack_image
+from .resumable import Resumable
 
 CAPACITY = 24
 _EXTREMES = 6
@@ -11,13 +12,12 @@ _EXTREMES = 6
 
 def frame_arrays(frame: Frame) -> dict[str, Array]:
     """A frame as plain arrays."""
-    return {"pixels": frame.image.array, "matrix": frame.image.grid.matrix, "time_s": np.array(frame.time_s)}
+    return pack_image("pixels", frame.image) | {"time_s": np.array(frame.time_s)}
 
 
 def frame_from(arrays: dict[str, Array]) -> Frame:
     """The frame that :func:`frame_arrays` took apart."""
-    pixels, matrix = arrays["pixels"], arrays["matrix"]
-    return Frame(Image(Grid(pixels.shape[::-1], matrix[:3, 3], matrix[:3, :3]), pixels), float(arrays["time_s"]))
+    return Frame(unpack_image("pixels", arrays), float(arrays["time_s"]))
 
 
 class BreathingStates(Resumable):
@@ -68,11 +68,8 @@ class BreathingStates(Resumable):
         return list(kept.values())
 
     def state(self) -> dict[str, Array]:
-        arrays = super().state()
-        for index, frame in enumerate(self._frames):
-            arrays |= nest(f"frame{index}", frame_arrays(frame))
-        return arrays
+        return super().state() | nest_each("frame", [frame_arrays(frame) for frame in self._frames])
 
     def restore(self, state: dict[str, Array]) -> None:
         super().restore(state)
-        self._frames = [frame_from(unnest(f"frame{index}", state)) for index in range(len(self._centres))]
+        self._frames = [frame_from(arrays) for arrays in unnest_each("frame", state)]

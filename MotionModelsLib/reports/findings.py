@@ -29,6 +29,8 @@ def warnings(summary: dict[str, Any]) -> list[str]:
     found = []
     if summary["first_estimate"] is None:
         found.append("No slice has a trusted estimate. The stream may have ended before the model was calibrated.")
+    if not summary["targets_placed"]:
+        found.append("The model never fitted the frame that the targets lie on. Try another --points-frame.")
     if not summary.get("timed", True):
         found.append("The slices have no times and count as 1 s apart. Give times.csv or --frame-period.")
     if flagged > _MANY_FLAGGED * summary["frames"]:

@@ -20,7 +20,7 @@ MEANINGS = {
     "stalled": "the first slice after a gap",
     "skipped": "there was no time for this slice",
 }
-_LISTED_TARGETS = 40
+_LISTED_TARGETS = 20
 
 
 @dataclass(frozen=True)

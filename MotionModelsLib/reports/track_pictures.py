@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import cv2
@@ -50,9 +50,11 @@ def _grey(values: Array) -> Array:
 
 
 def _body(values: Array) -> Array:
-    """Pixels with tissue on both sides of them in their row, which takes in the lungs and leaves out the air."""
-    tissue = _grey(cv2.blur(np.nan_to_num(values), (3, 3))) > 0.25
-    return np.logical_or.accumulate(tissue, 1) & np.logical_or.accumulate(tissue[:, ::-1], 1)[:, ::-1]
+    """The convex hull of the tissue, which takes in the lungs and leaves out most of the air."""
+    tissue, body = _grey(cv2.blur(np.nan_to_num(values), (3, 3))) > 0.15, np.zeros(values.shape, np.uint8)
+    if tissue.any():
+        cv2.fillConvexPoly(body, cv2.convexHull(cv2.findNonZero(tissue.astype(np.uint8))), (1,))
+    return body > 0
 
 
 def _panels(rows: int, columns: int, aspect: float) -> tuple[Figure, Array]:
@@ -79,17 +81,23 @@ class Scene:
     states: Sequence[tuple[Frame, Motion]]
     rest: Array
     envelopes: Sequence[Image]
+    _laid_out: dict[Grid, tuple[Array, Array]] = field(default_factory=dict, init=False)
 
     @cached_property
     def _inhale(self) -> Motion:
         return self.states[-1][1]
 
-    def _warped(self, motion: Motion, view: Grid) -> Array:
-        points = view.points()[0].astype(np.float32)
-        return self.reference.sample(points + motion.pull(points)) * self._known(points)
+    def _pixels(self, view: Grid) -> tuple[Array, Array]:
+        """A view's positions, and which of them the reference covers."""
+        if view not in self._laid_out:
+            points = view.points()[0].astype(np.float32)
+            self._laid_out[view] = points, self.reference.grid.contains(points, 1.0)
+        return self._laid_out[view]
 
-    def _known(self, points: Array) -> Array:
-        return self.reference.grid.contains(points, 1.0)
+    def _warped(self, motion: Motion, view: Grid) -> Array:
+        points, known = self._pixels(view)
+        coarse = cv2.resize(points, (view.size[0] // 3 + 1, view.size[1] // 3 + 1))
+        return self.reference.sample(points + cv2.resize(motion.pull(coarse), view.size[:2])) * known
 
     def _marks(self, motion: Motion, view: Grid) -> Array:
         """Pixel positions of the targets that rest near a view's plane."""
@@ -106,9 +114,9 @@ class Scene:
         """In each view: arrows to the deepest inhale, the size of that motion, and its 95% radius."""
         figure, axes = _panels(len(views), 3, max(view.size[1] / view.size[0] for view in views))
         for (arrows, *overlaid), view in zip(axes, views, strict=True):
-            points = view.points()[0].astype(np.float32)
-            still, coarse = self.reference.sample(points) * self._known(points), points[::2, ::2]
-            shown = np.where(self._known(coarse) & _body(still[::2, ::2]), 1, np.nan)
+            points, known = self._pixels(view)
+            still, coarse = self.reference.sample(points) * known, points[::2, ::2]
+            shown = np.where(known[::2, ::2] & _body(still[::2, ::2]), 1, np.nan)
             shift = (self._inhale.move(coarse) - coarse) * shown[..., None]
             marks = self._marks(self.states[0][1], view)
             self._show(arrows, still, marks, f"{_NAMES[_orientation(view)]}: reference to deepest inhale")

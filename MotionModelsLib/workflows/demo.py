@@ -27,7 +27,7 @@ logger = logging.getLogger(__name__)
 SETTINGS = ScanSettings(drift_mm=2.0, events=(Event("cough", 520),))
 SCENE = "scene.mrb"
 _PEERS = ("manifold", "sga")
-_SCENE_S, _SCENE_NODES = 8.0, 60_000
+_SCENE_S, _SCENE_NODES = 8.0, 30_000
 
 
 def demo(

@@ -38,8 +38,9 @@ class Follower:
         """Find the samples' resting places under the present model."""
         if self.frame is None or tracker.version == self._version:
             return
+        self._version = tracker.version
         if (anchor := tracker.revisit(self.frame)) is not None:
-            self.anchor, self._version = anchor, tracker.version
+            self.anchor = anchor
             self.rest = self.targets.samples + anchor.pull(self.targets.samples)
             self._check_bounds(anchor.grid)
 

@@ -15,6 +15,7 @@ from ..clinic.resumable import Resumable
 from ..clinic.targets import Targets
 from ..errors import InputError
 from ..geometry import Array, Grid
+from ..geometry.packing import unpack_grid
 from ..io.output import AppendLog
 from ..io.results import PointsWriter
 from .update import Moment, Update
@@ -49,9 +50,7 @@ class Planes(Resumable):
 
     def restore(self, state: dict[str, Array]) -> None:
         super().restore(state)
-        self.grids = [
-            Grid(tuple(size), at[:3, 3], at[:3, :3]) for size, at in zip(self._sizes, self._matrices, strict=True)
-        ]
+        self.grids = [unpack_grid(at, size[::-1]) for size, at in zip(self._sizes, self._matrices, strict=True)]
 
 
 class Journal:

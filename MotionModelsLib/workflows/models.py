@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from ..adaptive.tracker import Tracker
-from ..clinic.resumable import nest, unnest
 from ..clinic.states import frame_arrays, frame_from
 from ..errors import InputError
 from ..geometry import Array, Frame, Image, MotionPrior
+from ..geometry.packing import nest, unnest
 from ..io.archive import read_archive, write_archive
 from .options import METHODS, TrackingOptions
 

@@ -13,11 +13,12 @@ from ..adaptive.tracker import Status, Tracker
 from ..clinic.breathing import BreathingMonitor
 from ..clinic.cadence import Cadence
 from ..clinic.gate import Gate, GateDecision
-from ..clinic.resumable import Resumable, nest, unnest
+from ..clinic.resumable import Resumable
 from ..clinic.states import BreathingStates
 from ..clinic.targets import Targets
 from ..errors import InputError
 from ..geometry import Array, Frame, Motion
+from ..geometry.packing import nest, unnest
 from ..io.slices import read_reference
 from ..io.targets import read_points, read_structures
 from . import journal, results
@@ -92,7 +93,10 @@ class Session:
         """The estimate, targets, forecast and gate for a slice. This is the latency path: it writes nothing."""
         started_s = time.perf_counter()
         after_stall = self._admit(frame)
-        estimate = self.tracker.estimate(frame)
+        try:
+            estimate = self.tracker.estimate(frame)
+        except InputError as error:
+            raise self._blame(error) from error
         status, motion, follower = estimate.status, estimate.motion, self.follower
         self._teachable = not after_stall
         if follower.rest is None:
@@ -135,7 +139,10 @@ class Session:
             self._forecaster.learn()
         if model and self._teachable:
             self._teachable = False
-            self.tracker.learn()
+            try:
+                self.tracker.learn()
+            except InputError as error:
+                raise self._blame(error) from error
         self.follower.settle(self.tracker)
         if self._checkpoints.due():
             self._checkpoint()
@@ -209,6 +216,11 @@ class Session:
         model.targets = drawn
         follower.settle(model.tracker)
         return follower
+
+    def _blame(self, error: InputError) -> InputError:
+        """A tracker's complaint with the name of the file that it is about, which the tracker does not know."""
+        path = self.options.reference or self.options.prior
+        return InputError(f"{path}: {error}" if path and "reference" in str(error) else str(error))
 
     def _fingerprint(self, source: str, reference: str) -> str:
         settings = {name: value for name, value in asdict(self.options).items() if name not in PATH_OPTIONS}

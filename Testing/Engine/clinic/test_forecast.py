@@ -43,6 +43,15 @@ def test_it_halves_the_error_of_holding_and_its_radius_holds(intervals_s, ahead_
     assert 0.9 <= np.mean(missed <= radii[late]) <= 0.995
 
 
+def test_a_glitch_widens_the_radius_at_once_but_not_for_long():
+    times_s = np.arange(400) * 0.2
+    seen = breath(times_s) + np.random.default_rng(0).normal(0, 0.1, (400, 3))
+    seen[250:253] += 20
+    radii = run(Predictor(0.4), times_s, seen)[2]
+    assert radii[252] > 5 * np.median(radii[200:250])
+    assert np.median(radii[300:350]) < 2.5 * np.median(radii[200:250])
+
+
 def test_one_slice_a_second_is_too_sparse():
     times_s = np.arange(80.0)
     statuses, forecasts, _ = run(Predictor(0.4), times_s, breath(times_s))
