@@ -49,6 +49,17 @@ def drawn(desktop, volume, image):
     return np.corrcoef(pixels[inside][:, 0], image.sample(ras[inside]))[0, 1]
 
 
+def drawnMarkup(desktop, transform, rest):
+    """Where the coronal view draws a green markup that lies under the transform."""
+    points = Nodes.addPoints(desktop.scene, "probe", [""], [rest])
+    points.GetDisplayNode().SetSelectedColor(0, 1, 0)
+    Nodes.placeUnder(points, transform)
+    Views.jumpTo(world(points)[0])
+    pixels, ras = render(desktop, "Green", 400)
+    desktop.scene.RemoveNode(points)
+    return ras[pixels[..., 1] > pixels[..., 0] + 60.0].mean(0)
+
+
 def test_every_control_is_explained_for_every_source(adaptive):
     reasons = {}
     for source in ("Scanner", "Folder", "Sequence", "Volume", "phantom"):
@@ -80,7 +91,7 @@ def test_settings_live_in_the_scene(desktop, adaptive, scan, tmp_path):
 def test_a_whole_session_on_the_phantom(desktop, adaptive, tmp_path):
     ui, logic, outputs = adaptive.ui, adaptive.logic, adaptive.logic.outputs
     scan = simulate(ScanSettings.small(frames=20_000))
-    logic.settings.speed, logic.settings.aheadMs = 6.0, 200
+    logic.settings.speed, logic.settings.aheadMs = 0.0, 200
     logic.startPhantom(small=True, frames=20_000)
     until(adaptive, lambda: outputs.transform)
     moves, frames = [], set()
@@ -92,10 +103,11 @@ def test_a_whole_session_on_the_phantom(desktop, adaptive, tmp_path):
     image, landmarks = scan[frame].image, logic.settings.targets[1]
     np.testing.assert_array_equal(read(outputs.currentSlice).array, image.array)
     np.testing.assert_allclose(world(landmarks), logic.state.positions[:-1], atol=0.3)
-    truth = scan.true_motion(frame).move(scan.points[1:])
+    centre, *truth = scan.true_motion(frame).move(scan.points)
     assert np.linalg.norm(world(landmarks) - truth) < np.linalg.norm(scan.points[1:] - truth) / 2
     still = Nodes.addVolume(desktop.scene, "still", scan.anatomy)
     assert 1 - drawn(desktop, outputs.anatomy, image) < 0.7 * (1 - drawn(desktop, still, image))
+    np.testing.assert_allclose(drawnMarkup(desktop, outputs.transform, scan.points[0]), centre, atol=2)
     checkExplained(adaptive)
 
     click(ui.frozen)
@@ -205,7 +217,6 @@ def test_files_are_inspected_and_a_bad_reference_is_reported(desktop, adaptive, 
 @pytest.mark.skipif(not PICTURES, reason="set MOTIONMODELS_PICTURES to the folder for the manual's pictures")
 def test_pictures(desktop, adaptive):
     scan = simulate(ScanSettings())
-    adaptive.logic.settings.aheadMs = 0
     click(adaptive.ui.startPhantomButton)
     until(adaptive, lambda: adaptive.logic.state and adaptive.logic.state.frame > 250)
     tumour, state = scan.points[0], lambda: adaptive.logic.state

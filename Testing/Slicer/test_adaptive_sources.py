@@ -1,8 +1,6 @@
 """Slices from a scanner and from scene nodes, and runs that are cut short."""
 
 import socket
-import time
-from dataclasses import replace
 
 import numpy as np
 import psutil
@@ -15,7 +13,6 @@ from MotionModelsLib.errors import InputError
 from MotionModelsLib.io.slices import read_slices
 from MotionModelsLib.phantoms.scanner import ScanSettings, simulate
 from MotionModelsSlicer import Inputs, Nodes
-from MotionModelsSlicer.Adaptive import Run
 
 
 def recording(panel):
@@ -60,17 +57,6 @@ def test_a_dead_child_is_reported_with_its_recording(desktop, adaptive, scan):
     np.testing.assert_array_equal(recording(adaptive)[4].image.array, scan[4].image.array)
     assert adaptive.ui.statusLabel.text == "Stopped" and adaptive.ui.startButton.enabled
     checkExplained(adaptive)
-
-
-def test_the_estimate_of_a_hung_engine_is_withdrawn(adaptive):
-    from MotionModelsLib.workflows.engine import EngineState
-
-    run = Run.Run(adaptive.logic.settings, adaptive.logic.outputs, print)
-    fresh = EngineState(status="ok", labels=("p",), gate_open=True, rate_hz=5, arrived_s=time.perf_counter() + 1000)
-    run.state = fresh
-    assert run._overdue() is None
-    run.state = replace(fresh, arrived_s=time.perf_counter() - 2)
-    assert (run._overdue().status, run._overdue().gate_open) == ("stalled", False)
 
 
 def test_a_volume_node_is_read_after_each_whole_update(desktop, adaptive, scan):

@@ -53,7 +53,7 @@ class AdaptiveMotionLogic(Logic):
     @property
     def state(self) -> "EngineState | None":
         """The newest word from the engine: status, positions, radii, gate and counters."""
-        return self._run.state if self._run else None
+        return self.engine.state if self.engine else None
 
     @property
     def tracking(self) -> bool:

@@ -18,7 +18,6 @@ from .Settings import Outputs, Settings
 from .Sources import Feed, chosenFeed
 
 POLL_MS = 4
-HUNG_S = 1.0
 
 
 class Run:
@@ -27,7 +26,6 @@ class Run:
     def __init__(self, settings: Settings, outputs: Outputs, onStopped: Callable[[], None]) -> None:
         self._settings, self._outputs, self._onStopped = settings, outputs, onStopped
         self.engine: Engine | None = None
-        self.state: EngineState | None = None
         self._frozen, self._saves, self._calibrated = False, 0, False
         self._embedding: Job | None = None
 
@@ -40,14 +38,11 @@ class Run:
         playback = Playback(settings.keptFrames)
         with Engine(feed.source, options, self._folder / "results", results=results) as self.engine:
             try:
-                self.state = self.engine.state
                 yield Pause()
                 yield from self._follow(self.engine, feed, Display(settings, self._outputs, anatomy), playback)
             finally:
                 if self._embedding:
                     self._embedding.cancel()
-                if self.state and self.state.active:
-                    self.state = self.state.ended(Phase.FINISHED)
                 self._onStopped()
             while self.engine.alive:  # so that closing it has nothing to wait for
                 yield Pause(20)
@@ -64,8 +59,7 @@ class Run:
     def _follow(self, engine: Engine, feed: Feed, display: Display, playback: Playback) -> Steps[None]:
         while not engine.state.over:
             yield Pause(POLL_MS)
-            if (state := engine.poll() or self._overdue()) is not None:
-                self.state = state
+            if (state := engine.poll()) is not None:
                 display.show(state)
                 playback.keep(state)
                 self._keepModel(state)
@@ -76,13 +70,6 @@ class Run:
                 self._frozen = not self._frozen
                 engine.freeze(self._frozen)
                 self.checkpoint()
-
-    def _overdue(self) -> EngineState | None:
-        """The engine reports a stalled stream by itself, much sooner. This is for an engine that has hung."""
-        state = self.state
-        if state is None or state.status != "ok" or (state.age_s or 0) < HUNG_S + 2 / (state.rate_hz or 1):
-            return None
-        return state.withheld("stalled")
 
     def _keepModel(self, state: EngineState) -> None:
         """Slicer gives no warning before it saves a scene, so the model goes into it as soon as there is one."""

@@ -21,7 +21,7 @@ class AdaptiveMotionTest(ScriptedLoadableModuleTest):
         logic = AdaptiveMotionLogic()
         with scratchFolder() as folder:
             try:
-                logic.settings.outputFolder, logic.settings.speed = folder, 4.0
+                logic.settings.outputFolder, logic.settings.speed = folder, 0.0
                 seen = self._watch(logic)
             finally:
                 logic.cleanup()

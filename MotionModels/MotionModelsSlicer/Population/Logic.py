@@ -130,7 +130,7 @@ class PopulationMotionLogic(Logic):
         if action in ("breathe", "makeBreath", "showFrequency", "handOver", "saveModel") and self.model is None:
             return "Personalise, fit or open a model first."
         if action == "showFrequency" and not self.outputs.frequency:
-            return "This method makes no frequency map."
+            return "This model has no frequency map. The forest methods make one, given enough subjects."
         if action == "breathe" and self.outputs.anatomy and self._isLive(self.outputs.anatomy):
             return "AdaptiveMotion is moving this volume."
         return next((reason for name, reason in _NEEDS.get(action, ()) if not getattr(self.settings, name)), "")

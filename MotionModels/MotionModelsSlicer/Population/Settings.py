@@ -1,5 +1,7 @@
 """What PopulationMotion keeps in its parameter node."""
 
+from MotionModelsLib.population import UNITS
+
 from ..Parameters import NodeListSetting, NodeSetting, Parameters, Setting
 
 METHODS = {
@@ -19,6 +21,8 @@ class Settings(Parameters):
     populationPath = Setting("")
     cohortPath = Setting("")
     subjectPath = Setting("")
+    surrogateUnits = Setting("mm", {unit: unit for unit in UNITS} | {"mm": "mm, or as its header says"})
+    inhaleHigh = Setting(False)
     volume = NodeSetting()
     targets = NodeListSetting()
     method = Setting("regression", METHODS)

@@ -75,8 +75,8 @@ class PopulationMotionWidget(Panel):
             return "No model yet."
         text = f"Method: {model.provenance.method}. An ordinary breath moves the diaphragm {model.range_mm:.1f} mm."
         nearest = sorted(model.provenance.neighbours, key=lambda neighbour: -neighbour[1])[:_NAMED_NEIGHBOURS]
-        named = ", ".join(f"{number} ({weight:.0%})" for number, weight in nearest)
-        return f"{text}\nNearest subjects: {named}" if named else text
+        named = ", ".join(f"{number} ({weight:.2f})" for number, weight in nearest)
+        return f"{text}\nNearest subjects (weight): {named}" if named else text
 
     def _depth(self, percent: int) -> str:
         if (model := self.logic.model) is None:

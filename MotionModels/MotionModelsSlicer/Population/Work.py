@@ -20,6 +20,11 @@ BREATH_S, BREATH_FRAMES = 4.0, 20
 _PROGRESS = ("--progress", "json")
 
 
+def _signal(settings: Settings) -> list[str]:
+    units = [] if settings.surrogateUnits == "mm" else [f"--units={settings.surrogateUnits}"]
+    return [*units, *["--inhale-high"] * settings.inhaleHigh]
+
+
 def addExample(settings: Settings, subjects: int, dynamics: int, parent: str) -> Steps[None]:
     """Simulate a cohort and a new patient, add the patient to the scene, and choose them all."""
     folder = newFolder(parent, "example")
@@ -27,6 +32,7 @@ def addExample(settings: Settings, subjects: int, dynamics: int, parent: str) ->
     yield from runCommand("population", "example", folder, *size, *_PROGRESS)
     image = yield from inThread(read_volume, folder / "new" / "static.nii.gz")
     points = read_points(folder / "new" / "points.csv")
+    settings.surrogateUnits, settings.inhaleHigh = "mm", False
     settings.cohortPath, settings.populationPath = folder / "cohort", folder / "example.mmpop"
     settings.volume = Nodes.addVolume(slicer.mrmlScene, "Example patient", image)
     yield Pause()
@@ -37,7 +43,7 @@ def addExample(settings: Settings, subjects: int, dynamics: int, parent: str) ->
 def build(settings: Settings, overwrite: bool) -> Steps[None]:
     """Build the population file from the cohort."""
     paths = (absolute(settings.cohortPath), "--out", absolute(settings.populationPath))
-    yield from runCommand("population", "build", *paths, *_PROGRESS, *["--overwrite"] * overwrite)
+    yield from runCommand("population", "build", *paths, *_signal(settings), *_PROGRESS, *["--overwrite"] * overwrite)
 
 
 def showAtlas(settings: Settings) -> Steps[Node]:
@@ -63,7 +69,7 @@ def fit(settings: Settings, outputs: Outputs) -> Steps[SurrogateModel]:
     """Make a model from one subject's own dynamic images, and show it."""
     with scratchFolder() as scratch:
         model = Path(scratch, "model.mmodel")
-        yield from runCommand("fit", absolute(settings.subjectPath), "--out", model, *_PROGRESS)
+        yield from runCommand("fit", absolute(settings.subjectPath), "--out", model, *_signal(settings), *_PROGRESS)
         return (yield from adopt(model, outputs))
 
 
@@ -85,6 +91,8 @@ def adopt(path: Path, outputs: Outputs, anatomy: Node = None) -> Steps[Surrogate
     if model.provenance.frequency is not None:
         outputs.frequency = Nodes.addVolume(scene, "Frequency map", model.provenance.frequency)
         outputs.frequency.GetDisplayNode().SetWindowLevelMinMax(0, 1)
+        outputs.frequency.GetDisplayNode().SetThreshold(0.15, 2)
+        outputs.frequency.GetDisplayNode().ApplyThresholdOn()
     outputs.neighbours = outputs.neighbours or scene.AddNewNodeByClass("vtkMRMLTableNode", "Neighbours")
     numbers, weights = np.reshape(model.provenance.neighbours, (-1, 2)).T
     Nodes.setColumns(outputs.neighbours, {"Subject": numbers, "Weight": weights})
