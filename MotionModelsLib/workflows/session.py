@@ -229,7 +229,7 @@ class Session:
         return digest([source, settings, reference, prior, self.labels, self.targets.samples])
 
     def _admit(self, frame: Frame) -> bool:
-        """Give a slice its number, and say whether it ends a stall."""
+        """Give a slice its number, and say whether it ends a stall. A regular pause only closes the gate."""
         overdue_s = self._cadence.last_s + (self._cadence.patience_s or math.nan)
         if after_stall := self._cadence.tick(frame.time_s):
             self._note_stall(overdue_s)
@@ -237,7 +237,7 @@ class Session:
             self.model.frame = self.follower.frame = frame
             self._checkpoints.hasten()  # a live run could never find this frame again
         self.frames, self._stalled = self.frames + 1, False
-        return after_stall
+        return after_stall and not self._cadence.is_pause(len(self.planes.grids))
 
     def _note_stall(self, time_s: float) -> Update:
         update = self._void(time_s, Status.STALLED)

@@ -11,11 +11,12 @@ import numpy as np
 import pytest
 
 from MotionModelsLib.cli.main import main
-from MotionModelsLib.geometry import Grid, Image
+from MotionModelsLib.geometry import Grid, Image, MotionBasis
 from MotionModelsLib.io.images import write_image
 from MotionModelsLib.io.slices import read_slices
 from MotionModelsLib.io.targets import Points, write_points
 from MotionModelsLib.phantoms.scanner import ScanSettings
+from MotionModelsLib.population.model import Provenance, SurrogateModel
 from MotionModelsLib.workflows.demo import demo
 from MotionModelsLib.workflows.phantom import write_phantom
 from MotionModelsLib.workflows.session import TrackingOptions
@@ -106,6 +107,22 @@ def test_a_saved_model_gives_estimates_from_the_first_slice(scan, whole, tmp_pat
     )
     assert track(read_slices(scan.folder / "slices")[:20], tmp_path, options)["first_estimate"] == 0
     assert errors_mm(tmp_path, scan).mean() < 0.4 * still_mm(scan)
+
+
+@pytest.mark.usefixtures("no_pictures")
+@pytest.mark.parametrize("reference", [None, "reference"])
+def test_a_fitted_model_that_breathes_too_little_is_a_prior(scan, tmp_path, reference):
+    grid, deepest = scan.anatomy.grid.with_spacing(8), int(scan.states[:, 0].argmax())
+    states = MotionBasis(grid, 0.7 * scan.true_motion(deepest).field(grid).vectors[None])
+    region, radius = Image(grid, np.ones(grid.shape, np.uint8)), np.full((*grid.shape, 2), 0.3)
+    SurrogateModel(scan.anatomy, region, states, 15, 15, False, radius, states.fields[:0], Provenance("fit")).save(
+        tmp_path / "fit.mmodel"
+    )
+    options = TrackingOptions(
+        reference and scan.folder / reference, scan.folder / "points.csv", prior=tmp_path / "fit.mmodel"
+    )
+    assert track(read_slices(scan.folder / "slices")[:20], tmp_path / "out", options)["first_estimate"] == 0
+    assert errors_mm(tmp_path / "out", scan).mean() < 0.4 * still_mm(scan)
 
 
 @pytest.mark.usefixtures("no_pictures")

@@ -8,7 +8,7 @@ import SimpleITK
 
 from MotionModelsLib.clinic.targets import Targets
 from MotionModelsLib.errors import InputError
-from MotionModelsLib.geometry import Grid, Image
+from MotionModelsLib.geometry import Frame, Grid, Image
 from MotionModelsLib.io.targets import Points, Structure
 from MotionModelsLib.workflows.session import Session, TrackingOptions
 
@@ -136,6 +136,17 @@ def test_a_gap_in_the_times_is_a_stall_within_two_periods_and_is_not_learnt(benc
     assert 2.8 < float(stall["time_s"]) <= 3.2
     assert summary["gate"]["duty_cycle"] < 0.06
     assert (summary["stalls"], summary["frames"]) == (1, 17)
+
+
+def test_a_pause_after_every_sweep_closes_the_gate_but_the_first_plane_is_still_learnt(bench):
+    frames = []
+    for index in range(80):
+        image, time_s = bench.frame(0).image, 0.2 * index + 2 * (index // 20)
+        grid = Grid(image.grid.size, image.grid.origin + np.array([index % 20, 0, 0]), image.grid.axes)
+        frames.append(Frame(Image(grid, image.array), time_s))
+    updates, summary, session = run(bench, frames, **bench.given)
+    assert [update.frame for update in updates if update.status == "stalled"] == [20]
+    assert (summary["planes"], summary["stalls"], len(session.tracker.taught)) == (20, 3, 79)
 
 
 def test_a_live_stall_closes_the_gate_and_is_counted_once(bench):
