@@ -9,11 +9,10 @@ from urllib.parse import unquote
 import numpy as np
 
 from ..errors import InputError
-from ..geometry import LPS_TO_RAS, Array, Grid
-from . import cells, limits, nrrd
+from ..geometry import Array, Grid
+from . import cells, limits, nrrd, plus
 from .stored import StoredImage, StoredSeries, latest, reading
 
-_PLUS_SPACES = ("ras", "lps", "patient", "reference", "world", "tracker")
 _NOT_SCALAR = "holds colours or vectors, not one value per voxel"
 
 
@@ -22,12 +21,12 @@ def open_image_file(path: Path) -> StoredSeries:
     with reading(path, "an image"):
         if path.name.lower().endswith(".nrrd"):
             header = nrrd.read_header(path)
-            if header.is_plain and (header.is_patient_space or _is_plus(header.fields)):
+            if header.is_plain and (header.is_patient_space or plus.is_plus(header.fields)):
                 return _open_nrrd(header)
         from .itk_files import ItkFile  # SimpleITK is slow to import, and most folders of slices do not need it
 
         file = ItkFile(path)
-        if _is_plus(file.fields):
+        if plus.is_plus(file.fields):
             return _open_plus(path, file.fields, file.size, file.spacing, partial(_item, file.values, 0))
         grid = file.grid()
         if file.components > 1 and "list" in file.fields.get("kinds", ""):
@@ -61,7 +60,7 @@ def _nrrd_items(header: nrrd.Nrrd, axis: int) -> Callable[[int], Array]:
 
 def _open_nrrd(header: nrrd.Nrrd) -> StoredSeries:
     path, fields, sizes = header.path, header.fields, header.sizes
-    if _is_plus(fields):
+    if plus.is_plus(fields):
         header.check(sizes)
         steps = re.findall(r"\(([^)]*)\)", fields.get("space directions", "(1) (1)"))
         spacing = [float(np.linalg.norm(np.array(step.split(","), float))) for step in steps]
@@ -94,41 +93,9 @@ def _listed(
     )
 
 
-def _is_plus(fields: Mapping[str, str]) -> bool:
-    return any(key.startswith("Seq_Frame") for key in fields)
-
-
 def _open_plus(
     path: Path, fields: Mapping[str, str], size: list[int], spacing: list[float], load: Callable[[int], Array]
 ) -> StoredSeries:
-    """A PLUS sequence: each frame has a time stamp and a transform out of the image's own coordinates."""
-    if len(size) != 3:
-        raise InputError("is a PLUS sequence of volumes or colour images; only grey 2D frames are read")
-    frames: list[dict[str, str]] = [{} for _ in range(min(size[2], limits.MAX_FRAMES))]
-    for key, value in fields.items():
-        if (match := re.fullmatch(r"Seq_Frame(\d+)_(\w+)", key)) and int(match[1]) < len(frames):
-            frames[int(match[1])][match[2].lower()] = value.strip()
-    names = {name for frame in frames for name in frame}
-    space = next((space for space in _PLUS_SPACES if f"imageto{space}transform" in names), None)
-    if space is None:
-        raise InputError("its frames have no ImageToReference transform, so their place in the patient is unknown")
-    key = f"imageto{space}transform"
-    valid = [
-        at
-        for at, frame in enumerate(frames)
-        if key in frame and all(frame.get(status, "OK").upper() == "OK" for status in ("imagestatus", f"{key}status"))
-    ]
-    images = []
-    for at in valid:
-        grid = _plus_grid(frames[at][key], size, spacing, lps=space == "lps")
-        images.append(StoredImage(path, grid, partial(_shaped, partial(load, at), grid)))
-    notes = [f"frames that PLUS marked invalid were left out: {len(frames) - len(valid)}"] * (len(valid) < len(frames))
-    notes += [f"PLUS's {space} coordinates were read as RAS, as Slicer does"] * (space not in ("ras", "lps"))
-    stamps = [frames[at].get("timestamp") for at in valid]
-    return StoredSeries(images, None if None in stamps else np.array(stamps, float), "PLUS Timestamp", tuple(notes))
-
-
-def _plus_grid(transform: str, size: list[int], spacing: list[float], lps: bool) -> Grid:
-    matrix = np.array(transform.split(), float).reshape(4, 4)[:3] * (LPS_TO_RAS[:, None] if lps else 1)
-    steps = nrrd.with_normal(matrix[:, 0] * spacing[0], matrix[:, 1] * spacing[1], float(np.linalg.norm(matrix[:, 2])))
-    return Grid((size[0], size[1], 1), matrix[:, 3], np.transpose(steps))
+    grids, times, notes = plus.place_frames(fields, size, spacing)
+    images = [StoredImage(path, grid, partial(_shaped, partial(load, at), grid)) for at, grid in grids.items()]
+    return StoredSeries(images, times, "" if times is None else "PLUS Timestamp", notes)

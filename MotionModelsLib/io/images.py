@@ -28,10 +28,12 @@ def open_volumes(path: str | Path, *, series: str | None = None) -> list[StoredI
 
 
 def _dicom_volumes(source: Source, series: str | None) -> list[StoredImage]:
-    opened = source.open_dicom(series, "volume")
+    from .dicom import series as dicom  # pydicom is slow to import
+
+    opened = dicom.open_volumes(source.series, source.path, series)
     for note in opened.notes:
         logger.warning("%s: %s", source.path, note)
-    return stacks(opened.images, source.path)
+    return opened.images
 
 
 def read_volume(path: str | Path, *, series: str | None = None) -> Image:

@@ -132,7 +132,7 @@ def _geometry(sizes: str, space: str, directions: str, origin: str) -> tuple[Gri
     axes = list(zip(map(int, sizes.split()), re.findall(r"none|\([^)]*\)", directions), strict=True))
     size, steps = [n for n, text in axes if text != "none"], [vector(text) for _, text in axes if text != "none"]
     if len(size) == 2:
-        size, steps = [*size, 1], with_normal(*steps)
+        size, steps = [*size, 1], with_normal(steps[0], steps[1])
     other = tuple(at for at, (_, text) in enumerate(axes) if text == "none")
     return Grid(tuple(size), vector(origin), np.transpose(steps)), other  # type: ignore[arg-type]
 
@@ -177,5 +177,5 @@ def header_bytes(
 
 def storable(array: Array) -> Array:
     """The array as contiguous little-endian values of a type that image files hold."""
-    dtype = {"b1": np.dtype("u1"), "f2": np.dtype("f4")}.get(array.dtype.str[1:], array.dtype)
-    return np.ascontiguousarray(array, dtype.newbyteorder("<"))
+    code = array.dtype.str[1:]
+    return np.ascontiguousarray(array, "<" + {"b1": "u1", "f2": "f4"}.get(code, code))

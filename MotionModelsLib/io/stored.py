@@ -56,9 +56,9 @@ class StoredSeries:
     notes: tuple[str, ...] = ()
 
 
-@lru_cache(maxsize=1)
+@lru_cache(maxsize=2)
 def latest(load: Callable[[], Array]) -> Array:
-    """The result of ``load``, kept until another is asked for, so that a volume is read once for all its planes."""
+    """The result of ``load``, kept so that a 4D file is read once for its volumes, and a volume once for its planes."""
     return load()
 
 

@@ -218,7 +218,7 @@ def _is_values(row: list[str]) -> bool:
 
 def _fit(rows: list[Row], known: Collection[str]) -> tuple[bool, int, int]:
     """How well a separator explains the rows: it gives values, then known names, then the most numbers."""
-    numeric = sum(len(row) > 1 and any(map(cells.is_number, row[:200])) for _, row in rows)
+    numeric = sum(len(row) > 1 and any(cells.is_number(cells.split_value(c)[0]) for c in row[:200]) for _, row in rows)
     names = max((_known_count(row, known) for _, row in rows if len(row) > 1), default=0)
     numbers = 0 if names > 1 else sum(sum(map(cells.is_number, row[:200])) for _, row in rows)
     return numeric * 3 > len(rows) or numeric > 2, names if names > 1 else 0, numbers

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
-from ..clinic.anatomy import evaluate
+from ..clinic.anatomy import envelope, evaluate
 from ..errors import InputError
-from ..geometry import Grid, Image, Motion, PullField
+from ..geometry import Grid, Image, LinearMotion, Motion, MotionBasis, PullField
 from ..io import limits, sequences
 from ..io.fields import write_field
 from ..io.images import write_image
@@ -136,9 +136,7 @@ def _warped(reference: Image, field: PullField, grid: Grid) -> Image:
 
 
 def _at_rest(mask: Image, drawn_in: Motion) -> Image:
-    """A mask that was drawn on the anatomy under a motion, on the reference."""
-    field, own = drawn_in.field(), mask.grid
-    reached = field.map(own.with_spacing(own.spacing * own.size / 8).points())
-    grid = Grid.around(reached, own.spacing, directions=own.directions, margin_mm=2)
-    inside = evaluate(lambda points: mask.sample(field.unmap(points), outside=0), grid) >= 0.5
-    return Image(grid, inside.astype(np.uint8))
+    """A mask that was drawn on the anatomy under a motion, on the reference: its envelope under no motion."""
+    grid = drawn_in.grid
+    still = LinearMotion(MotionBasis(grid, np.zeros((1, *grid.shape, 3))), np.zeros(1), drawn_in.radius95)
+    return envelope(mask, [still], drawn_in)

@@ -3,6 +3,7 @@
 import logging
 import warnings
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pydicom
@@ -27,7 +28,7 @@ def read_contours(path: Path) -> list[tuple[str, Image]]:
         dataset = pydicom.dcmread(path, force=True, stop_before_pixels=True) if is_dicom(path) else Dataset()
         if "StructureSetROISequence" not in dataset:
             raise InputError("is not a label map, a Slicer segmentation or an RTSTRUCT file")
-        last = dataset.get_item(max(dataset.keys()))
+        last: Any = dataset.get_item(max(dataset.keys()))
         if "ROIContourSequence" not in dataset or (last.is_raw and last.length > len(last.value or b"")):
             raise InputError("is truncated: it ends before its contours do")
         names = {int(item.ROINumber): str(item.get("ROIName", "")) for item in dataset.StructureSetROISequence}

@@ -36,6 +36,7 @@ _COMPONENTS = {
     **dict.fromkeys(("OP", "OPP_PHASE", "OUT_PHASE"), "opposed-phase"),
     "LOCALIZER": "localizer",
 }
+_PLACE = ("ImagePositionPatient", "ImageOrientationPatient", "PixelSpacing")
 _GE_COMPONENT = 0x0043102F
 _GE_COMPONENTS = {1: "phase", 2: "real", 3: "imaginary"}
 _GROUPS = (
@@ -112,7 +113,7 @@ def read_frames(path: Path) -> list[DicomFrame]:
             if not identified or "Image Storage" in kind or tags.text("Rows"):
                 raise InputError("is truncated, or is not DICOM: it ends before its pixels begin")
             return []
-        if tags.text("Modality") in ("RTDOSE", "SEG"):
+        if tags.text("Modality") == "SEG":
             return []
         count = int(tags.text("NumberOfFrames") or 1)
         load = _pixel_reader(path, tags, count)
@@ -126,28 +127,48 @@ def read_frames(path: Path) -> list[DicomFrame]:
 def _frame(path: Path, index: int, tags: Tags, load: Callable[[int, float, float], Array]) -> DicomFrame:
     text = tags.text
     kinds = [*(text("FrameType") or text("ImageType")).split("\\")[2:], text("ComplexImageComponent")]
-    component = next((_COMPONENTS[kind] for kind in kinds if kind in _COMPONENTS), "magnitude")
-    if text("Manufacturer").startswith("GE") and text("Modality") == "MR":
-        component = _GE_COMPONENTS.get(tags.private_short(_GE_COMPONENT), component)
-    place = {name: text(name) for name in ("ImagePositionPatient", "ImageOrientationPatient", "PixelSpacing")}
-    image, problem = None, ""
-    if not all(place.values()):
-        problem = f"has no {' or '.join(name for name in place if not place[name])}, so its place is unknown"
-    elif text("SamplesPerPixel") not in ("", "1"):
-        problem = "is a colour image"
-    elif "MOSAIC" in kinds:
-        problem = "is a Siemens mosaic; export it as enhanced DICOM, or convert it to NIfTI"
-    else:
-        thickness = text("SliceThickness") or text("SpacingBetweenSlices")
-        grid = _grid(text("Columns"), text("Rows"), *place.values(), thickness)
-        scaling = float(text("RescaleSlope") or 1), float(text("RescaleIntercept") or 0)
-        image = StoredImage(path, grid, partial(load, index, *scaling))
-    identity = map(
-        text, ("SOPInstanceUID", "SeriesInstanceUID", "SeriesNumber", "SeriesDescription", "FrameOfReferenceUID")
+    problem = _problem(tags, kinds)
+    scaling = float(text("RescaleSlope") or text("DoseGridScaling") or 1), float(text("RescaleIntercept") or 0)
+    return DicomFrame(
+        path=path,
+        index=index,
+        image=None if problem else StoredImage(path, _place(tags, index), partial(load, index, *scaling)),
+        problem=problem,
+        instance_uid=text("SOPInstanceUID"),
+        series_uid=text("SeriesInstanceUID"),
+        series_number=text("SeriesNumber"),
+        description=text("SeriesDescription"),
+        frame_of_reference=text("FrameOfReferenceUID"),
+        component=_component(tags, kinds),
+        echo=text("EffectiveEchoTime") or text("EchoNumbers"),
+        clocks={name: value for name in CLOCK_TAGS if (value := text(name))},
     )
-    clocks = {name: value for name in CLOCK_TAGS if (value := text(name))}
-    echo = text("EffectiveEchoTime") or text("EchoNumbers")
-    return DicomFrame(path, index, image, problem, *identity, component, echo, clocks)  # type: ignore[call-arg,arg-type]
+
+
+def _component(tags: Tags, kinds: list[str]) -> str:
+    if tags.text("Modality") == "RTDOSE":
+        return "dose"
+    component = next((_COMPONENTS[kind] for kind in kinds if kind in _COMPONENTS), "magnitude")
+    if tags.text("Manufacturer").startswith("GE") and tags.text("Modality") == "MR":
+        return _GE_COMPONENTS.get(tags.private_short(_GE_COMPONENT), component)
+    return component
+
+
+def _problem(tags: Tags, kinds: list[str]) -> str:
+    if missing := [name for name in _PLACE if not tags.text(name)]:
+        return f"has no {' or '.join(missing)}, so its place is unknown"
+    if tags.text("SamplesPerPixel") not in ("", "1"):
+        return "is a colour image"
+    return "is a Siemens mosaic; export it as enhanced DICOM, or convert it to NIfTI" if "MOSAIC" in kinds else ""
+
+
+def _place(tags: Tags, index: int) -> Grid:
+    thickness = tags.text("SliceThickness") or tags.text("SpacingBetweenSlices")
+    grid = _grid(*map(tags.text, ("Columns", "Rows", *_PLACE)), thickness)
+    if offsets := tags.text("GridFrameOffsetVector"):  # the planes of a dose grid
+        along = offsets.split("\\")
+        return Grid(grid.size, grid.origin + (float(along[index]) - float(along[0])) * grid.normal, grid.axes)
+    return grid
 
 
 @lru_cache(maxsize=limits.MAX_PLANES)

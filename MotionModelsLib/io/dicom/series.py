@@ -10,7 +10,7 @@ import numpy as np
 
 from ...errors import InputError
 from ...geometry import Grid
-from ..planes import group_planes
+from ..planes import group_planes, stacks
 from ..stored import StoredImage, StoredSeries, natural_key
 from .frames import DicomFrame, read_frames
 from .timing import acquisition_span, choose_clock
@@ -109,6 +109,8 @@ def choose_series(found: Sequence[DicomSeries], wanted: str | None, source: Path
                 raise InputError(f"{source}: has no series {name.strip()!r}; it holds {listing}")
         return list(dict.fromkeys(names[name.strip()] for name in wanted.split(",")))
     usable = anatomical(found)
+    if purpose == "volume" and len(found) == 1 and found[0].frames[0].component == "dose":
+        return list(found)
     cines = [one for one in usable if len(one.frames) > len(one.planes)]
     if usable and (wanted == "all" or purpose == "all" or len(usable) == 1 or (not cines and _same_planes(usable))):
         return usable
@@ -135,7 +137,23 @@ def _simultaneous(series: Sequence[DicomSeries]) -> bool:
 
 def open_series(found: Sequence[DicomSeries], source: Path, wanted: str | None, purpose: str) -> StoredSeries:
     """The chosen series' frames in time order."""
-    chosen = choose_series(found, wanted, source, purpose)
+    return _in_time_order(choose_series(found, wanted, source, purpose), found, source)
+
+
+def open_volumes(found: Sequence[DicomSeries], source: Path, wanted: str | None) -> StoredSeries:
+    """The chosen series' volumes. None mixes series: the phases of a 4D CT are acquired in no fixed order."""
+    chosen = choose_series(found, wanted, source, "volume")
+    volumes = [volume for one in chosen for volume in stacks(_in_time_order([one], found, source).images, source)]
+    return StoredSeries(volumes, notes=_choice(chosen, found))
+
+
+def _choice(chosen: Sequence[DicomSeries], found: Sequence[DicomSeries]) -> tuple[str, ...]:
+    left_out = "; ".join(str(one) for one in found if one not in chosen)
+    note = f"read series {', '.join(one.name for one in chosen)}{left_out and f' and left out {left_out}'}"
+    return (note,) if len(found) > 1 else ()
+
+
+def _in_time_order(chosen: Sequence[DicomSeries], found: Sequence[DicomSeries], source: Path) -> StoredSeries:
     frames = [frame for one in chosen for frame in one.frames]
     for frame in frames:
         if frame.image is None:
@@ -145,10 +163,7 @@ def open_series(found: Sequence[DicomSeries], source: Path, wanted: str | None, 
         raise InputError(f"{source}: series {names} are in different frames of reference, so cannot be combined")
     images = [image for one in chosen for image in one.images]
     order, times, timing = choose_clock(frames, group_planes(images)[1])
-    notes = []
-    if len(found) > 1:
-        left_out = "; ".join(str(one) for one in found if one not in chosen)
-        notes.append(f"read series {', '.join(one.name for one in chosen)}{left_out and f' and left out {left_out}'}")
+    notes = list(_choice(chosen, found))
     if timing == "ContentTime":
         notes.append("no acquisition time tells the frames apart; ContentTime may be when they were reconstructed")
     return StoredSeries([images[at] for at in order], times, timing, tuple(notes))

@@ -284,11 +284,20 @@ def test_a_volume_lies_where_simpleitk_puts_it(dicom, tmp_path, oblique, itk_pos
 @pytest.mark.parametrize("timed", [True, False])
 def test_a_series_per_phase_gives_volumes_in_order(dicom, tmp_path, timed):
     for phase, k in np.ndindex(11, 2):
-        values = {"AcquisitionTime": clock(phase * 5 + k)} if timed else {"InstanceNumber": k}
+        values = {"AcquisitionTime": clock((phase + 4 * k) % 11 + 20 * k)} if timed else {"InstanceNumber": k}
         dicom.write(tmp_path / f"{20 - phase}" / f"{k}", phase, x=k * 8, series=phase + 1, **values)
     assert [np.unique(volume.array).tolist() for volume in read_volumes(tmp_path)] == [[n] for n in range(11)]
     with pytest.raises(InputError, match="11 volumes"):
         read_volume(tmp_path)
+
+
+def test_a_dose_grid_is_a_volume_in_gray(dicom, tmp_path):
+    pixels = RANDOM.integers(0, 60000, (3, 6, 4)).astype(np.uint16)
+    dose = {"Modality": "RTDOSE", "SOPClassUID": uid.RTDoseStorage, "DoseGridScaling": 0.001, "ImageType": None}
+    path = dicom.write(tmp_path / "dose", pixels, NumberOfFrames=3, GridFrameOffsetVector=[0, 2.5, 5], **dose)
+    volume = read_volume(path)
+    assert np.allclose(volume.array, pixels / 1000)
+    assert volume.grid.index_to_ras([1, 1, 2]) == pytest.approx([5, 18, 27])
 
 
 def test_a_cine_is_no_reference(dicom, tmp_path):

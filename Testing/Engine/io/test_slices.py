@@ -178,7 +178,7 @@ def test_a_plus_sequence_places_each_frame_and_drops_invalid_ones(tmp_path, suff
 
 @pytest.mark.parametrize("suffix", SUFFIXES)
 @pytest.mark.parametrize("compress", [False, True])
-def test_a_truncated_file_is_named_before_any_work(folder, itk_image, suffix, compress):
+def test_a_truncated_file_is_named_before_any_work(folder, itk_image, suffix, compress, capfd):
     itk_image(path := folder / f"cut.{suffix}", noise(1, 30, 20), compress=compress)
     whole = path.read_bytes()
     for length in (0, 3, 60, 200, len(whole) // 2, len(whole) - 20):
@@ -186,6 +186,27 @@ def test_a_truncated_file_is_named_before_any_work(folder, itk_image, suffix, co
         with pytest.raises(InputError, match=f"cut.{suffix}: ") as caught:
             read_slices(folder)
         assert "\n" not in str(caught.value)
+    assert capfd.readouterr() == ("", "")
+
+
+def test_plus_transforms_are_chained_to_the_reference(tmp_path):
+    image = sitk.Image(4, 6, 1, sitk.sitkUInt8)
+    for name, matrix in {
+        "ImageToProbe": "2 0 0 1 0 3 0 0 0 0 1 0",
+        "ProbeToTracker": "0 -1 0 10 1 0 0 0 0 0 1 0",
+        "ReferenceToTracker": "1 0 0 0 0 1 0 0 0 0 1 50",
+    }.items():
+        image.SetMetaData(f"Seq_Frame0000_{name}Transform", f"{matrix} 0 0 0 1")
+    sitk.WriteImage(image, tmp_path / "a.mha")
+    assert read_slices(tmp_path / "a.mha").planes[0].index_to_ras([1, 1, 0]).tolist() == [7, 3, -50]
+
+
+def test_a_compressed_4d_file_is_decoded_once(tmp_path, itk_image):
+    itk_image(path := tmp_path / "cine.nii.gz", pixels := noise(4, 3, 6, 4), period=0.5)
+    frames = iter(read_slices(path))
+    next(frames)
+    path.unlink()
+    assert np.array_equal([frame.image.array[0] for frame in frames], pixels.reshape(-1, 6, 4)[1:])
 
 
 def test_nifti_gzipped_in_pieces_is_whole(tmp_path, itk_image):
