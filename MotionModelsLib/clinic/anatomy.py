@@ -37,7 +37,8 @@ def mid_position(motions: Sequence[Motion], weights: Array) -> PullField:
 
     The mean of the fields is nearly that. What it misses is smooth, so it is found at a few nodes and added.
     """
-    grid, shares = motions[0].grid, np.asarray(weights) / np.sum(weights)
+    grid = max((motion.grid for motion in motions), key=lambda grid: int(np.prod(grid.size)))
+    shares = np.asarray(weights) / np.sum(weights)
     nodes = coarsened(grid, _MID_POSITION_NODES)
     rest, mean_pull, mean_moved = nodes.points(), np.zeros((*grid.shape, 3), np.float32), np.zeros((*nodes.shape, 3))
     for motion, share in zip(motions, shares, strict=True):

@@ -37,9 +37,9 @@ class Run:
     def __init__(self, results: Path | str, slices: Path | str | Recording | None = None) -> None:
         self.results = Path(results)
         read_summary(self.results)
-        if slices is None and not (slices := self.results / "recording").is_dir():
+        if slices is None and not (self.results / "recording").is_dir():
             raise InputError(f"{results}: holds no recording; name the slices that were tracked with --slices")
-        self.recording = slices if isinstance(slices, Recording) else read_slices(slices)
+        self.recording = slices if isinstance(slices, Recording) else read_slices(slices or self.results / "recording")
         log = read_log(self.results)
         frames = np.isfinite(log["plane"])
         self.times_s = log["time_s"][frames]

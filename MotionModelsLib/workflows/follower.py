@@ -6,6 +6,7 @@ import numpy as np
 
 from ..adaptive.tracker import Status, Tracker
 from ..clinic.gate import Gate, GateDecision
+from ..clinic.states import Snapshot
 from ..clinic.targets import Targets
 from ..geometry import Array, Frame, Grid, Motion
 from .update import Moment
@@ -29,19 +30,26 @@ class Follower:
         self._grid: Grid | None = None
         self._beyond: Array | None = None
 
-    def restart(self, frame: Frame | None, tracker: Tracker) -> None:
-        """Carry on with a model that was restored, and the frame saved with it."""
-        self.frame, self._version = frame, -1
-        self.settle(tracker)
+    def restart(self, drawn: Snapshot | None, tracker: Tracker) -> None:
+        """Carry on with a model that was restored, and the :meth:`snapshot` saved with it."""
+        if drawn is not None:
+            self.frame, self._version = drawn.frame, -1
+            self._hold(drawn.sketch)
+            self.settle(tracker)
+
+    def snapshot(self) -> Snapshot | None:
+        """The frame that the targets were drawn on, with its motion."""
+        return Snapshot.of(self.frame, self.anchor) if self.frame else None
 
     def settle(self, tracker: Tracker) -> None:
-        """Find the samples' resting places under the present model."""
-        if self.frame is None or tracker.version == self._version:
-            return
-        self._version = tracker.version
-        if (anchor := tracker.revisit(self.frame)) is not None:
-            self.anchor = anchor
-            self.rest = self.targets.samples + anchor.pull(self.targets.samples)
+        """Find the samples' resting places under the present model. They stay if it no longer fits their frame."""
+        if self.frame is not None and tracker.version != self._version:
+            self._version = tracker.version
+            self._hold(tracker.revisit(self.frame))
+
+    def _hold(self, anchor: Motion | None) -> None:
+        if anchor is not None:
+            self.anchor, self.rest = anchor, self.targets.samples + anchor.pull(self.targets.samples)
             self._check_bounds(anchor.grid)
 
     def _check_bounds(self, grid: Grid) -> None:

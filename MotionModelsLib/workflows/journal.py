@@ -50,7 +50,9 @@ class Planes(Resumable):
 
     def restore(self, state: dict[str, Array]) -> None:
         super().restore(state)
-        self.grids = [unpack_grid(at, size[::-1]) for size, at in zip(self._sizes, self._matrices, strict=True)]
+        self.grids = [
+            unpack_grid(at, size[::-1].tolist()) for size, at in zip(self._sizes, self._matrices, strict=True)
+        ]
 
 
 class Journal:

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from ..adaptive.tracker import Tracker
-from ..clinic.states import frame_arrays, frame_from
+from ..clinic.states import Snapshot
 from ..errors import InputError
-from ..geometry import Array, Frame, Image, MotionPrior
+from ..geometry import Array, Image, MotionPrior
 from ..geometry.packing import nest, unnest
 from ..io.archive import read_archive, write_archive
 from .options import METHODS, TrackingOptions
@@ -24,18 +24,18 @@ class Model:
     """A tracker, and what says where targets lie in it.
 
     ``reference`` is the digest of the reference that it was given, and empty if it built its own from the stream.
-    In that case ``frame`` is the slice on which the targets with the digest ``targets`` were drawn.
+    In that case ``drawn`` is the slice on which the targets with the digest ``targets`` were drawn.
     """
 
     tracker: Tracker
     method: str
     reference: str = ""
     targets: str = ""
-    frame: Frame | None = field(default=None, repr=False)
+    drawn: Snapshot | None = field(default=None, repr=False)
 
     def contents(self) -> tuple[dict[str, Any], dict[str, Array]]:
         """Its metadata and arrays, for an archive."""
-        arrays = nest("tracker", self.tracker.state()) | nest("drawn", frame_arrays(self.frame) if self.frame else {})
+        arrays = nest("tracker", self.tracker.state()) | nest("drawn", self.drawn.arrays() if self.drawn else {})
         return {"method": self.method, "reference": self.reference, "targets": self.targets}, arrays
 
     def save(self, path: Path | str) -> None:
@@ -62,8 +62,8 @@ def model_from(path: Path | str, metadata: dict[str, Any], arrays: dict[str, Arr
         raise InputError(f"{path}: the model's method, {metadata.get('method')!r}, is unknown to this release")
     try:
         tracker = _tracker_class(metadata["method"]).from_state(unnest("tracker", arrays))
-        frame = frame_from(drawn) if (drawn := unnest("drawn", arrays)) else None
-        return Model(tracker, metadata["method"], metadata["reference"], metadata["targets"], frame)
+        drawn = Snapshot.from_arrays(part) if (part := unnest("drawn", arrays)) else None
+        return Model(tracker, metadata["method"], metadata["reference"], metadata["targets"], drawn)
     except (KeyError, IndexError, TypeError, ValueError) as error:
         raise InputError(f"{path}: the model is damaged ({type(error).__name__}: {error})") from error
 

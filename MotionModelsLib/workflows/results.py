@@ -140,28 +140,28 @@ class Outcome:
         from ..reports.track import Findings, write_track_report
 
         tracker, follower = self.model.tracker, self.follower
-        revisited = [(frame, tracker.revisit(frame), count) for frame, count in states.weighted()]
-        seen = [(frame, motion, count) for frame, motion, count in revisited if motion is not None]
-        motions, reference, envelopes = [motion for _, motion, _ in seen], tracker.reference(), []
-        if reference is not None:
+        kept = [(snapshot, tracker.revisit(snapshot.frame), count) for snapshot, count in states.weighted()]
+        fitting = [(snapshot.frame, motion) for snapshot, motion, _ in kept if motion is not None]
+        motions = [motion for snapshot, now, _ in kept if (motion := now or snapshot.sketch) is not None]
+        envelopes = self._write_envelopes(summary, motions) if motions else []
+        if (reference := tracker.reference()) is not None:
             write_image(reference, self.out / "reference.nrrd")
-        if reference is not None and seen:
-            self._write_maps(reference, motions, np.array([count for _, _, count in seen]))
-            envelopes = self._write_envelopes(summary, motions)
+        if reference is not None and fitting:
+            self._write_maps(reference, fitting[-1][1], motions, np.array([count for _, _, count in kept]))
         findings = Findings(
             *(summary, self.log, self._traces(summary), self.planes, reference),
-            states=[(frame, motion) for frame, motion, _ in seen],
+            states=fitting,
             rest=np.empty((0, 3)) if follower.rest is None else follower.targets.centres_of(follower.rest),
             envelopes=envelopes,
         )
         write_track_report(self.out / REPORT, findings)
 
-    def _write_maps(self, reference: Image, motions: list[Motion], counts: Array) -> None:
+    def _write_maps(self, reference: Image, inhale: Motion, motions: list[Motion], counts: Array) -> None:
         field = anatomy.mid_position(motions, counts)
         middle = anatomy.evaluate(lambda points: reference.sample(field.map(points)), reference.grid)
         write_image(Image(reference.grid, middle), self.out / "mid-position.nrrd")
-        grid = anatomy.coarsened(motions[-1].grid, _RADIUS_VOXELS)
-        write_image(Image(grid, anatomy.evaluate(motions[-1].radius95, grid)), self.out / "radius95.nrrd")
+        grid = anatomy.coarsened(inhale.grid, _RADIUS_VOXELS)
+        write_image(Image(grid, anatomy.evaluate(inhale.radius95, grid)), self.out / "radius95.nrrd")
 
     def _write_envelopes(self, summary: dict[str, Any], motions: list[Motion]) -> list[Image]:
         targets, envelopes = self.follower.targets, []

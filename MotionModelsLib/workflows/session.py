@@ -3,7 +3,7 @@
 import math
 import time
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -149,7 +149,7 @@ class Session:
 
     def save_model(self, path: Path | str) -> None:
         """Save the model as it is now, for ``prior`` or :func:`.models.load_tracker`."""
-        self.model.save(path)
+        self._whole_model().save(path)
 
     def close(
         self, *, finished: bool = True, report: bool = True, extra: dict[str, Any] | None = None
@@ -166,7 +166,9 @@ class Session:
             self._checkpoint()
             self._checkpoints.wait()
         self._checkpoints.close()
-        outcome = results.Outcome(self.out, self.options, self.model, self.follower, self.monitor, self.planes.grids)
+        outcome = results.Outcome(
+            self.out, self.options, self._whole_model(), self.follower, self.monitor, self.planes.grids
+        )
         summary = outcome.summarise(extra or {})
         if self.frames:
             outcome.write(summary, self.states if report else None, finished=finished)
@@ -212,9 +214,8 @@ class Session:
         drawn = digest([self.targets.samples])
         # A saved model remembers the frame that its targets were drawn on; any others lie on a frame of this stream.
         same = model.targets == drawn and not (options.points_frame or on_reference)
-        model.frame = follower.frame = model.frame if same else None
+        follower.restart(model.drawn if same else None, model.tracker)
         model.targets = drawn
-        follower.settle(model.tracker)
         return follower
 
     def _blame(self, error: InputError) -> InputError:
@@ -234,7 +235,7 @@ class Session:
         if after_stall := self._cadence.tick(frame.time_s):
             self._note_stall(overdue_s)
         if self.frames == self.options.points_frame and self.follower.rest is None and self.follower.frame is None:
-            self.model.frame = self.follower.frame = frame
+            self.follower.frame = frame
             self._checkpoints.hasten()  # a live run could never find this frame again
         self.frames, self._stalled = self.frames + 1, False
         return after_stall and not self._cadence.is_pause(len(self.planes.grids))
@@ -275,14 +276,17 @@ class Session:
                 self._estimated = True
                 self.monitor.observe(frame.time_s, marks)
                 middle = marks[self.targets.point_count :] if self.targets.structures else marks
-                self.states.observe(frame, middle.mean(0))
+                self.states.observe(frame, update.motion, middle.mean(0))
+
+    def _whole_model(self) -> Model:
+        return replace(self.model, drawn=self.follower.snapshot())
 
     def _parts(self) -> dict[str, Resumable]:
         parts = {"monitor": self.monitor, "states": self.states, "planes": self.planes, "cadence": self._cadence}
         return parts | ({"forecaster": self._forecaster} if self._forecaster else {})
 
     def _checkpoint(self) -> None:
-        metadata, arrays = self.model.contents()
+        metadata, arrays = self._whole_model().contents()
         for name, part in self._parts().items():
             arrays |= nest(name, part.state())
         self._checkpoints.write(metadata | {"frames": self.frames}, arrays, self._journal.paths)
@@ -292,7 +296,7 @@ class Session:
         if saved is not None and (self._live or saved.metadata["frames"] <= written):
             self.model = model_from(self._checkpoints.path, saved.metadata, saved.arrays)
             self.frames, self.tracker.adapt = saved.metadata["frames"], self.options.adapt
-            self.follower.restart(self.model.frame, self.tracker)
+            self.follower.restart(self.model.drawn, self.tracker)
             for name, part in self._parts().items():
                 part.restore(unnest(name, saved.arrays))
         if self._live:

@@ -76,8 +76,8 @@ def test_a_few_states_keep_the_mean_and_the_extremes_of_a_long_stream():
     centres = np.outer(depth(times_s) * (10 + 4 * np.sin(times_s / 17)), [0.1, 0.3, -1])
     image = Image(Grid((2, 2, 1), [0, 0, 0], np.eye(3)), np.zeros((1, 2, 2)))
     for index, centre in enumerate(centres):
-        states.observe(Frame(image, index), centre)
-    kept = centres[[frame.time_s for frame, _ in states.weighted()]]
+        states.observe(Frame(image, index), None, centre)
+    kept = centres[[snapshot.frame.time_s for snapshot, _ in states.weighted()]]
     counts = [count for _, count in states.weighted()]
     assert len(kept) <= CAPACITY
     assert sum(counts) == len(centres)

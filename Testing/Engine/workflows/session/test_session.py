@@ -224,6 +224,23 @@ def test_structures_get_traces_and_envelopes_and_labels_stay_text(bench):
     assert all(source.startswith("data:image/") for source in page.sources)
 
 
+def test_frames_that_the_model_no_longer_fits_still_place_the_targets_and_count_in_the_envelope(bench, monkeypatch):
+    cube = Image(Grid((10, 10, 10), [-4.5] * 3, np.eye(3)), np.ones((10, 10, 10), np.uint8))
+    targets = Targets(None, [Structure("GTV", cube)])
+    session = Session(TrackingOptions(), bench.out, targets=targets)
+    monkeypatch.setattr(type(session.tracker), "learn", lambda tracker: setattr(tracker, "version", 5))
+    bench.feed(session, bench.frames(42))
+    session.close(finished=False, report=False)
+    revisit = type(session.tracker).revisit
+    monkeypatch.setattr(
+        type(session.tracker), "revisit", lambda t, frame: revisit(t, frame) if frame.time_s > 9 else None
+    )
+    with Session(TrackingOptions(), bench.out, targets=targets) as session:
+        (update,) = bench.feed(session, [bench.frame(10)])
+    assert update.positions[0, 2] == pytest.approx(bench.depth(0) - bench.depth(10), abs=0.01)
+    assert session.close()["targets"][0]["envelope_ml"] == pytest.approx(2.2, rel=0.05)
+
+
 def test_a_stream_too_short_to_calibrate_gets_a_report_that_says_so(bench):
     with Session(TrackingOptions(**bench.given), bench.out) as session:
         bench.feed(session, bench.frames(1))
