@@ -18,7 +18,7 @@ from .folder import MODEL, read_summary
 from .journal import read_log
 from .models import load_tracker
 
-_GROUPS, _PROBES = 32, 24
+_GROUPS, _PROBES, _MOST_LEFT_OUT = 32, 24, 0.2
 Progress = Callable[[int, int], object]
 
 
@@ -46,7 +46,7 @@ class Run:
         given_s = self.recording.times_s[: len(self.times_s)]
         if len(given_s) != len(self.times_s) or np.ptp(given_s - self.times_s) > 1e-3:
             raise InputError(f"{results}: these slices are not the ones tracked there; their number or times differ")
-        self.trusted = np.isin(log["status"], (Status.OK, Status.CALIBRATING))[frames]
+        self.trusted = np.isin(log["status"], (Status.OK, Status.CALIBRATING, Status.SKIPPED, Status.STALLED))[frames]
         self.opened = log["gate_open"][frames] == 1
         # A frame stands for the time until the next row, which in a gap is the stall.
         held_s = np.diff(log["time_s"]).clip(0)
@@ -107,6 +107,10 @@ def _accumulate_one(run: Run, volume: Image, combine: str, gated: bool, progress
     if not displacements:
         raise InputError(f"{run.results}: {'the gate was never open' if gated else 'no slice has trusted motion'}")
     frames, rows = np.array(list(displacements)), np.array(list(displacements.values()), float)
+    left_out_s = run.held_s[np.setdiff1d(wanted, frames)].sum() + (0 if gated else run.stalled_s)
+    if (share := left_out_s / (left_out_s + run.held_s[frames].sum())) > _MOST_LEFT_OUT:
+        cause = "it stalled, was flagged, or came before a lasting shift"
+        raise InputError(f"{run.results}: {share:.0%} of the time has no trusted motion ({cause}); too much to omit")
     chosen, seconds = accumulation.group_moments(rows, run.held_s[frames], _GROUPS)
 
     def moments() -> Iterator[tuple[Image, Motion, float]]:
@@ -115,7 +119,6 @@ def _accumulate_one(run: Run, volume: Image, combine: str, gated: bool, progress
                 yield volume, motion, group_s
             progress(len(wanted) + _GROUPS * done // len(chosen), len(wanted) + _GROUPS)
 
-    left_out_s = run.held_s[np.setdiff1d(wanted, frames)].sum() + (0 if gated else run.stalled_s)
     return Accumulated(accumulation.accumulate(moments(), combine), float(seconds.sum()), float(left_out_s))
 
 

@@ -5,6 +5,7 @@ from scipy.special import j0
 from MotionModelsLib.cli.main import main
 from MotionModelsLib.geometry import Grid, Image
 from MotionModelsLib.io.images import read_volume, write_image
+from MotionModelsLib.workflows.accumulate import Run
 from MotionModelsLib.workflows.session import TrackingOptions
 from MotionModelsLib.workflows.track import track
 
@@ -47,6 +48,13 @@ def test_a_series_is_matched_to_the_slices_by_time(accumulate, bench):
     heated = [SUPERIOR + bench.depth(time_s) for time_s in (2, 3, 4)]
     total = accumulate(heated, "--combine", "sum", "--start-s", 2, "--interval-s", 1)
     assert total[MIDDLE] == pytest.approx(3 * SUPERIOR[MIDDLE], abs=0.03)
+
+
+def test_a_mean_that_would_omit_much_of_the_time_is_refused(accumulate, monkeypatch, capsys):
+    motion = Run.motion
+    monkeypatch.setattr(Run, "motion", lambda run, frame: motion(run, frame) if frame > 40 else None)
+    assert accumulate([SUPERIOR]) is None
+    assert "34% of the time has no trusted motion" in capsys.readouterr().err
 
 
 def test_what_cannot_be_matched_or_would_overwrite_is_refused(accumulate, bench, capsys):
