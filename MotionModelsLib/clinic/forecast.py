@@ -1,6 +1,6 @@
 """Forecasts the whole motion field by forecasting a few weights."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -39,8 +39,9 @@ class ShiftedMotion(Motion):
 class Forecaster(Resumable):
     """Feed it each trusted motion through :meth:`forecast`, deliver the result, then call :meth:`learn`.
 
-    A :class:`LinearMotion` is forecast through its own weights. For any other, the first fields are reduced to a
-    coarse basis of their main modes, and the change forecast in that basis is added to the present motion.
+    A :class:`LinearMotion` is forecast through its own weights, and keeps whatever else it holds. For any other
+    motion, the first fields are reduced to a coarse basis of their main modes, and the change forecast in that
+    basis is added to the present motion.
     """
 
     STATE = ("_count", "_sketch", "_matrix", "_probes", "_project")
@@ -73,7 +74,7 @@ class Forecaster(Resumable):
             return np.sqrt(motion.radius95(points) ** 2 + np.einsum("...mc,...mc->...", spread, spread))
 
         if isinstance(motion, LinearMotion):
-            return status, LinearMotion(basis, weights + change, radius95)
+            return status, replace(motion, weights=weights + change, uncertainty=radius95)
         return status, ShiftedMotion(motion, LinearMotion(basis, change, radius95))
 
     def learn(self) -> None:
