@@ -4,8 +4,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-
 from ..adaptive.tracker import Status
 from ..errors import InputError
 from ..geometry import Array, Image, Motion
@@ -48,7 +46,7 @@ def of_run(
     for done, frame in enumerate(wanted, 1):
         motions[frame] = run.motion(frame)
         progress(done, len(wanted))
-    return _trusted(results, open_model(Path(results) / MODEL), run.times_s, motions)
+    return _trusted(results, open_model(Path(results) / MODEL), run.recording, motions)
 
 
 def of_slices(
@@ -66,7 +64,7 @@ def of_slices(
         if index in wanted:
             motions[index] = estimate.motion if estimate.status == Status.OK else None
         progress(index + 1, wanted[-1] + 1)
-    return _trusted(path, model, recording.times_s, motions)
+    return _trusted(path, model, recording, motions)
 
 
 def of_signal(
@@ -94,11 +92,15 @@ def _chosen(source: Path | str, count: int, frames: slice) -> Sequence[int]:
     return wanted
 
 
-def _trusted(source: Path | str, model: Model, times_s: Array, motions: dict[int, Motion | None]) -> Moments:
+def _trusted(source: Path | str, model: Model, recording: Recording, motions: dict[int, Motion | None]) -> Moments:
     kept = {frame: motion for frame, motion in motions.items() if motion is not None}
     reference = model.tracker.reference()
     if not kept or reference is None:
         raise InputError(f"{source}: has no trusted motion for any of the chosen frames")
-    drawn_in = None if model.frame is None else model.tracker.revisit(model.frame)
-    times_s = np.asarray(times_s)[list(kept)]
+    drawn_in = None
+    if model.drawn is not None:
+        drawn_in = model.tracker.revisit(model.drawn.frame) or model.drawn.sketch
+    elif not model.reference:
+        drawn_in = model.tracker.revisit(recording[0])
+    times_s = recording.times_s[list(kept)]
     return Moments(reference, list(kept), times_s, list(kept.values()), len(motions) - len(kept), drawn_in)

@@ -134,3 +134,10 @@ def test_tracked_fields_follow_the_true_motion_and_skip_a_blank_frame(tracked, t
         errors.append([LPS * to_reference.TransformPoint(point) for point in LPS * now] - scan.points)
         motions.append(now - scan.points)
     assert np.linalg.norm(errors, axis=-1).mean() < 0.4 * np.linalg.norm(motions, axis=-1).mean()
+
+
+def test_without_a_reference_targets_lie_on_the_frame_that_they_were_drawn_on(tracked, tmp_path):
+    slices, points = tracked / "scan/slices", tracked / "scan/points.csv"
+    assert command("track", slices, "--points", points, "--points-frame", 100, "--out", tmp_path) == 0
+    found, drawn = moments.of_run(tmp_path, slices, slice(100, 101)), read_points(points).ras
+    assert np.allclose(found.motions[0].move(drawn + found.drawn_in.pull(drawn)), drawn, atol=0.1)
