@@ -6,8 +6,8 @@ source is the reference and the registered frame is the anatomy now, so they are
 
 import warnings
 from collections.abc import Iterable
-from copy import deepcopy
 from datetime import datetime
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
@@ -56,6 +56,7 @@ class RegistrationSeries:
             **{name: generate_uid(None) for name in ("StudyInstanceUID", "SeriesInstanceUID", "FrameOfReferenceUID")},
             SpecificCharacterSet="ISO_IR 192",
             SOPClassUID=DeformableSpatialRegistrationStorage,
+            SOPInstanceUID=generate_uid(None),
             Modality="REG",
             SeriesDescription="Respiratory motion, for research",
             Manufacturer="MotionModels",
@@ -68,6 +69,13 @@ class RegistrationSeries:
         )
         if reference is not None:
             self._join(Path(reference))
+        method = _item(CodeValue="125024", CodingSchemeDesignator="DCM", CodeMeaning="Image Content-based Alignment")
+        source = self._common.FrameOfReferenceUID
+        registration = _item(SourceFrameOfReferenceUID=source, RegistrationTypeCodeSequence=[method])
+        if self._images:
+            registration.ReferencedImageSequence = self._images
+        self._common.DeformableRegistrationSequence = [registration]
+        self._common = _encoded(self._common)
 
     def _join(self, path: Path) -> None:
         source = find_source(path)
@@ -91,32 +99,26 @@ class RegistrationSeries:
     def write(self, field: Field, path: str | Path, description: str = "") -> None:
         """Write the next instance atomically. ``description`` says which moment it is."""
         self._count += 1
-        dataset = deepcopy(self._common)
-        dataset.SOPInstanceUID = generate_uid(None)
+        dataset = self._common
+        dataset.SOPInstanceUID = dataset.file_meta.MediaStorageSOPInstanceUID = generate_uid(None)
         dataset.InstanceNumber = self._count
         dataset.ContentDescription = description[:64]
-        registration = _item(
-            SourceFrameOfReferenceUID=dataset.FrameOfReferenceUID,
-            RegistrationTypeCodeSequence=[
-                _item(CodeValue="125024", CodingSchemeDesignator="DCM", CodeMeaning="Image Content-based Alignment")
-            ],
-            DeformableRegistrationGridSequence=[_grid_item(field)],
-        )
-        if self._images:
-            registration.ReferencedImageSequence = self._images
-        dataset.DeformableRegistrationSequence = [registration]
+        dataset.DeformableRegistrationSequence[0].DeformableRegistrationGridSequence = [_grid_item(field)]
         with atomic_path(path) as partial:
-            _save(dataset, partial)
+            dataset.save_as(partial)
 
 
-def _save(dataset: Any, path: Path) -> None:
+def _encoded(dataset: Any) -> Dataset:
+    """The dataset as read back from a file, which pydicom writes again without encoding what has not changed."""
     dataset.file_meta = FileMetaDataset()
     dataset.file_meta.TransferSyntaxUID = ExplicitVRLittleEndian
+    file = BytesIO()
     if pydicom.__version__.startswith("2."):
         dataset.is_little_endian, dataset.is_implicit_VR = True, False
-        dcmwrite(path, dataset, write_like_original=False)
+        dcmwrite(file, dataset, write_like_original=False)
     else:
-        dcmwrite(path, dataset, enforce_file_format=True)
+        dcmwrite(file, dataset, enforce_file_format=True)
+    return pydicom.dcmread(BytesIO(file.getvalue()))
 
 
 def _grid_item(field: Field) -> Dataset:
