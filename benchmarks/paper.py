@@ -6,8 +6,8 @@
 2. Deep breathing: the same, after every method has learnt the normal breathing of the first 40% of the scan.
 3. Drift: the correlation of an estimated diaphragm navigator with the true one.
 
-Methods are compared on the frames that all of them estimate. p is the largest, over the periods, of one-tailed
-Wilcoxon signed-rank tests that AAMM's error per frame is the smaller.
+Methods are compared on the frames that all of them estimate. p is, for each period, from a one-tailed
+Wilcoxon signed-rank test that AAMM's error per frame is the smaller.
 """
 
 import argparse
@@ -47,6 +47,7 @@ class Run:
     radii: Array
     ok: Array
     latencies_ms: Array
+    cpu_ms: Array
 
 
 def load(scenario: str, seed: int, phantom: bool) -> Subject:
@@ -63,14 +64,17 @@ def load(scenario: str, seed: int, phantom: bool) -> Subject:
 def track(subject: Subject, *, coronal: bool = True, frozen_from: float = np.inf) -> Run:
     """Track a sweep, adapting until the frame ``frozen_from``."""
     tracker, shape = ManifoldTracker(subject.reference, coronal=coronal), subject.truth.shape
-    run = Run(np.full(shape, np.nan), np.full(shape[:2], np.nan), np.zeros(shape[0], bool), np.full(shape[0], np.nan))
+    run = Run(
+        np.full(shape, np.nan), np.full(shape[:2], np.nan), np.zeros(shape[0], bool), *np.full((2, shape[0]), np.nan)
+    )
     for index, frame in enumerate(subject.frames):
-        tracker.adapt, start = index < frozen_from, time.perf_counter()
+        tracker.adapt, start, cpu_start = index < frozen_from, time.perf_counter(), time.process_time()
         estimate = tracker.estimate(frame)
         if estimate.motion is not None:
             run.positions[index] = estimate.motion.move(subject.points)
             run.radii[index] = estimate.motion.radius95(subject.points)
             run.latencies_ms[index] = 1000 * (time.perf_counter() - start)
+            run.cpu_ms[index] = 1000 * (time.process_time() - cpu_start)
         run.ok[index] = estimate.status is Status.OK
         tracker.learn()
     return run
@@ -84,8 +88,8 @@ def report_errors(subject: Subject, runs: dict[str, Run], periods: list[Array]) 
         row = "".join(f"{error[frames].mean():7.2f}" for frames in [*periods, np.concatenate(periods)])
         if name != "AAMM":
             gain = 1 - ours[periods[-1]].mean() / error[periods[-1]].mean()
-            p = max(wilcoxon(ours[frames], error[frames], alternative="less").pvalue for frames in periods)
-            row += f"   AAMM is {gain:.0%} better in T5; p = {p:.1g}"
+            tests = (wilcoxon(ours[frames], error[frames], alternative="less") for frames in periods)
+            row += f"   AAMM gains {gain:.0%} in T5; p = " + ", ".join(f"{test.pvalue:.1g}" for test in tests)
         print(f"  {name:<22}{row}")
 
 
@@ -107,7 +111,7 @@ def report_whole(subject: Subject, run: Run) -> None:
     print(
         f"  AAMM from frame {first}: error {np.nanmean(errors):.2f} mm, {1 - run.ok[first:].mean():.1%} flagged, "
         f"radius {np.nanmean(run.radii):.1f} mm holds {(errors <= run.radii)[run.ok].mean():.1%}, "
-        f"latency {median:.1f} ms median and {p99:.1f} ms p99",
+        f"latency {median:.1f} ms median ({np.nanmedian(run.cpu_ms):.1f} of CPU) and {p99:.1f} ms p99",
         flush=True,
     )
 

@@ -4,11 +4,13 @@ from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
 from ...errors import InputError
 from ...geometry import Array, Grid, Image
+from ...geometry.packing import nest_each, pack_image, unnest_each, unpack_grid, unpack_image
 from ...registration.flow import has_anatomy, to_grey
 from .layout import choose_planes, crop, reference_slice
 from .model import CAPACITY
@@ -34,6 +36,24 @@ class Usual:
     likeness: float
     """That agreement as a share of the slices' with each other. It is about 1 unless the reference is unlike them."""
     mobility: Array
+
+    def pack(self) -> dict[str, Array]:
+        """Itself as plain arrays."""
+        return pack_image("exhale", Image(self.plane.grid, self.plane.pixels[None])) | {
+            "acquired_to_ras": self.acquired.matrix,
+            "acquired_shape": np.array(self.acquired.shape),
+            "agreement": np.array(self.agreement),
+            "likeness": np.array(self.likeness),
+            "mobility": self.mobility,
+        }
+
+    @classmethod
+    def unpack(cls, arrays: dict[str, Array]) -> Self:
+        """The reverse of :meth:`pack`."""
+        acquired = unpack_grid(arrays["acquired_to_ras"], arrays["acquired_shape"].tolist())
+        exhale = unpack_image("exhale", arrays)
+        plane = Plane(exhale.grid, exhale.array[0])
+        return cls(acquired, plane, arrays["agreement"].item(), arrays["likeness"].item(), arrays["mobility"])
 
     @cached_property
     def rms_mm(self) -> float:
@@ -67,6 +87,27 @@ class Calibration:
         self.reference = [Image(image.grid, np.nan_to_num(image.array, posinf=0, neginf=0)) for image in reference]
         self.visits: list[Visits] = []
         self.count = 0
+
+    def pack(self) -> dict[str, Array]:
+        """Itself as plain arrays."""
+        visits = [
+            {"to_ras": each.grid.matrix, "slices": np.array(each.slices), "last": np.array(each.last)}
+            for each in self.visits
+            if each.slices
+        ]
+        reference = [pack_image("image", image) for image in self.reference]
+        return nest_each("visits", visits) | nest_each("reference", reference)
+
+    @classmethod
+    def unpack(cls, arrays: dict[str, Array]) -> Self:
+        """The reverse of :meth:`pack`."""
+        calibration = cls([unpack_image("image", part) for part in unnest_each("reference", arrays)])
+        for part in unnest_each("visits", arrays):
+            visits = calibration.visits_of(unpack_grid(part["to_ras"], (1, *part["slices"].shape[1:])))
+            visits.slices.extend(part["slices"])
+            visits.last = part["last"].item()
+            calibration.count = max(calibration.count, visits.last)
+        return calibration
 
     def visits_of(self, grid: Grid) -> Visits:
         """The record of a plane, which is started if it is new."""

@@ -8,7 +8,7 @@ from ...geometry import Array
 
 SIGMA, MU, DIMENSIONS = 0.5, 0.25, 3
 """The kernel's width, the weight of the links between data sets, and the size of the embedding (section 4.1)."""
-REGULARISATION = 1e-3
+REGULARISATION = 3e-3
 """Added to the diagonal of each local Gram matrix, as a share of its trace."""
 
 
@@ -35,7 +35,7 @@ def reconstruction_cost(vectors: Array) -> Array:
 
 def sparse_kernel(apart: Array) -> Array:
     """The similarities of equation 4, kept only along the best one-to-one matching (figure 2)."""
-    kernel = np.exp(-((apart / max(apart.max(), 1e-12)) ** 2) / (2 * SIGMA**2))
+    kernel = np.exp(-((apart / max(apart.mean(), 1e-12)) ** 2) / (2 * SIGMA**2))
     matching = linear_sum_assignment(kernel, maximize=True)
     sparse = np.zeros_like(kernel)
     sparse[matching] = kernel[matching]

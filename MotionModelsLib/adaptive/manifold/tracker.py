@@ -5,14 +5,15 @@ from typing import Self
 
 import numpy as np
 
-from ...geometry import Array, Frame, Grid, Image, Motion
+from ...geometry import Array, Frame, Image, Motion
+from ...geometry.packing import nest, nest_each, unnest, unnest_each
 from ...registration.flow import has_anatomy, to_grey
 from ..tracker import Estimate, Status, Tracker
 from .calibration import Calibration, Usual
 from .embedding import distances
 from .layout import crop
 from .model import KAPPA, Model
-from .planes import Plane, is_genuine
+from .planes import is_genuine
 from .stacking import Stacker
 
 
@@ -65,47 +66,19 @@ class ManifoldTracker(Tracker):
         return None if self._model is None else self._stacker.exhale
 
     def state(self) -> dict[str, Array]:
-        calibration = self._calibration
-        state = {"settings": np.array([self.coronal, self.adapt, self.version, calibration.count], np.int64)}
-        for number, image in enumerate(calibration.reference):
-            state |= _entry(f"reference{number}", image.grid, pixels=image.array)
-        for number, visits in enumerate(visits for visits in calibration.visits if visits.slices):
-            state |= _entry(f"visits{number}", visits.grid, pixels=np.array(visits.slices), last=visits.last)
         histories = self._model.histories if self._model else []
-        for number, (usual, history) in enumerate(zip(self._usual, histories, strict=True)):
-            state |= _entry(
-                f"usual{number}",
-                usual.acquired,
-                agreement=usual.agreement,
-                likeness=usual.likeness,
-                mobility=usual.mobility,
-            )
-            state |= _entry(f"plane{number}", usual.plane.grid, pixels=usual.plane.pixels, fields=history.fields)
-        return state
+        planes = [usual.pack() | {"fields": own.fields} for usual, own in zip(self._usual, histories, strict=True)]
+        settings = np.array([self.coronal, self.adapt, self.version], np.int64)
+        return {"settings": settings, **nest("calibration", self._calibration.pack()), **nest_each("plane", planes)}
 
     @classmethod
     def from_state(cls, state: dict[str, Array]) -> Self:
         """The tracker that :meth:`state` was taken from. It also takes a new stream of the same planes."""
-        coronal, adapt, version, count = state["settings"].tolist()
-        reference = [Image(grid, saved["pixels"]) for grid, saved in _entries(state, "reference")]
-        tracker = cls(reference, coronal=bool(coronal), adapt=bool(adapt))
-        tracker.version, tracker._calibration.count = version, count
-        for grid, saved in _entries(state, "visits"):
-            visits = tracker._calibration.visits_of(grid)
-            visits.slices.extend(saved["pixels"])
-            visits.last = saved["last"].item()
-        if planes := _entries(state, "plane"):
-            usual = [
-                Usual(
-                    acquired,
-                    Plane(grid, saved["pixels"]),
-                    seen["agreement"].item(),
-                    seen["likeness"].item(),
-                    seen["mobility"],
-                )
-                for (acquired, seen), (grid, saved) in zip(_entries(state, "usual"), planes, strict=True)
-            ]
-            tracker._form(usual, [saved["fields"] for _, saved in planes])
+        coronal, adapt, version = state["settings"].tolist()
+        tracker = cls(coronal=bool(coronal), adapt=bool(adapt))
+        tracker.version, tracker._calibration = version, Calibration.unpack(unnest("calibration", state))
+        if planes := unnest_each("plane", state):
+            tracker._form([Usual.unpack(plane) for plane in planes], [plane["fields"] for plane in planes])
         return tracker
 
     def _form(self, usual: list[Usual], fields: list[Array]) -> None:
@@ -137,17 +110,3 @@ def _fault(image: Image) -> Status | None:
     if not np.isfinite(image.array).all():
         return Status.MISMATCH
     return None if has_anatomy(to_grey(image.array[0])) else Status.BLANK
-
-
-def _entry(name: str, grid: Grid, **values: Array | float) -> dict[str, Array]:
-    values |= {"size": np.array(grid.size), "origin": grid.origin, "axes": grid.axes}
-    return {f"{name}.{key}": np.asarray(value) for key, value in values.items()}
-
-
-def _entries(state: dict[str, Array], kind: str) -> list[tuple[Grid, dict[str, Array]]]:
-    """The grid and values of each numbered entry of a kind."""
-    entries: list[tuple[Grid, dict[str, Array]]] = []
-    while (prefix := f"{kind}{len(entries)}.") + "size" in state:
-        saved = {key.removeprefix(prefix): value for key, value in state.items() if key.startswith(prefix)}
-        entries.append((Grid(tuple(saved["size"]), saved["origin"], saved["axes"]), saved))
-    return entries

@@ -16,13 +16,13 @@ def curve(states, seed):
 def test_one_data_set_is_embedded_as_scikit_learn_does():
     vectors = curve(np.linspace(0, 2, 30), 0) + np.random.default_rng(1).normal(0, 0.05, (30, 20))
     ours = np.linalg.eigh(embedding.reconstruction_cost(vectors))[1][:, 1:4]
-    theirs, _ = locally_linear_embedding(vectors, n_neighbors=15, n_components=3, reg=1e-3, eigen_solver="dense")
+    theirs, _ = locally_linear_embedding(vectors, n_neighbors=15, n_components=3, reg=3e-3, eigen_solver="dense")
     assert subspace_angles(ours, theirs).max() < 1e-4
 
 
 def test_the_kernel_keeps_the_best_one_to_one_matching():
     apart = np.random.default_rng(0).random((4, 5))
-    full, kept = np.exp(-2 * (apart / apart.max()) ** 2), embedding.sparse_kernel(apart)
+    full, kept = np.exp(-2 * (apart / apart.mean()) ** 2), embedding.sparse_kernel(apart)
     assert kept.sum() == pytest.approx(max(full[range(4), order].sum() for order in permutations(range(5), 4)))
     assert (kept > 0).sum(1).tolist() == [1] * 4
     assert (kept > 0).sum(0).max() == 1

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -142,6 +143,14 @@ def test_a_saved_state_carries_on_identically(scan, tracked, stop, tmp_path):
     last = run(second, (scan[n] for n in range(stop, 120)))[-1].motion
     np.testing.assert_array_equal(last.move(scan.points), tracked[1][119].motion.move(scan.points))
     np.testing.assert_array_equal(last.radius95(scan.points), tracked[1][119].motion.radius95(scan.points))
+
+
+def test_a_state_saved_by_the_first_release_opens_and_tracks():
+    scan = simulate(ScanSettings.small(frames=60, planes=2, matrix=(40, 48), rate_hz=1.0))
+    tracker = ManifoldTracker.from_state(read_archive(Path(__file__).with_name("manifold-1.mmodel")).arrays)
+    estimates = run(tracker, scan)
+    assert estimates[0].status == Status.OK
+    assert error_share(estimates, scan) < 0.6
 
 
 @pytest.mark.parametrize("layout", ["single", "orthogonal"])
