@@ -24,13 +24,18 @@ set(LIBRARY_SCRIPTS
   MotionModelsLib/adaptive/lowrank/anatomy.py
   MotionModelsLib/adaptive/lowrank/appearance.py
   MotionModelsLib/adaptive/lowrank/calibration.py
+  MotionModelsLib/adaptive/lowrank/detail.py
   MotionModelsLib/adaptive/lowrank/dynamics.py
   MotionModelsLib/adaptive/lowrank/fitting.py
   MotionModelsLib/adaptive/lowrank/locating.py
   MotionModelsLib/adaptive/lowrank/model.py
   MotionModelsLib/adaptive/lowrank/plane.py
+  MotionModelsLib/adaptive/lowrank/priors.py
+  MotionModelsLib/adaptive/lowrank/recovery.py
   MotionModelsLib/adaptive/lowrank/smoothness.py
+  MotionModelsLib/adaptive/lowrank/storage.py
   MotionModelsLib/adaptive/lowrank/tracker.py
+  MotionModelsLib/adaptive/lowrank/trust.py
   MotionModelsLib/adaptive/lowrank/tuning.py
   MotionModelsLib/adaptive/lowrank/uncertainty.py
   MotionModelsLib/adaptive/manifold/__init__.py
@@ -46,15 +51,20 @@ set(LIBRARY_SCRIPTS
   MotionModelsLib/cli/bar.py
   MotionModelsLib/cli/commands/__init__.py
   MotionModelsLib/cli/commands/accumulate.py
+  MotionModelsLib/cli/commands/apply.py
   MotionModelsLib/cli/commands/demo.py
+  MotionModelsLib/cli/commands/export.py
+  MotionModelsLib/cli/commands/fit.py
   MotionModelsLib/cli/commands/inspect.py
   MotionModelsLib/cli/commands/live.py
   MotionModelsLib/cli/commands/phantom.py
+  MotionModelsLib/cli/commands/population.py
   MotionModelsLib/cli/commands/replay.py
   MotionModelsLib/cli/commands/track.py
   MotionModelsLib/cli/links.py
   MotionModelsLib/cli/main.py
   MotionModelsLib/cli/options.py
+  MotionModelsLib/cli/surrogates.py
   MotionModelsLib/clinic/__init__.py
   MotionModelsLib/clinic/accumulation.py
   MotionModelsLib/clinic/anatomy.py
@@ -72,6 +82,7 @@ set(LIBRARY_SCRIPTS
   MotionModelsLib/geometry/grid.py
   MotionModelsLib/geometry/image.py
   MotionModelsLib/geometry/motion.py
+  MotionModelsLib/geometry/packing.py
   MotionModelsLib/geometry/sampling.py
   MotionModelsLib/io/__init__.py
   MotionModelsLib/io/archive.py
@@ -93,6 +104,7 @@ set(LIBRARY_SCRIPTS
   MotionModelsLib/io/nrrd.py
   MotionModelsLib/io/output.py
   MotionModelsLib/io/planes.py
+  MotionModelsLib/io/plus.py
   MotionModelsLib/io/points.py
   MotionModelsLib/io/recording.py
   MotionModelsLib/io/results.py
@@ -121,9 +133,25 @@ set(LIBRARY_SCRIPTS
   MotionModelsLib/phantoms/thorax_motion.py
   MotionModelsLib/phantoms/thorax_shape.py
   MotionModelsLib/population/__init__.py
+  MotionModelsLib/population/atlas.py
+  MotionModelsLib/population/build.py
+  MotionModelsLib/population/correspondence.py
+  MotionModelsLib/population/dynamics.py
+  MotionModelsLib/population/evaluation.py
+  MotionModelsLib/population/forest.py
+  MotionModelsLib/population/jobs.py
   MotionModelsLib/population/model.py
+  MotionModelsLib/population/navigator.py
+  MotionModelsLib/population/neighbours.py
+  MotionModelsLib/population/personalise.py
+  MotionModelsLib/population/population.py
+  MotionModelsLib/population/prediction.py
+  MotionModelsLib/population/regression.py
   MotionModelsLib/population/storage.py
+  MotionModelsLib/population/subject.py
+  MotionModelsLib/population/surrogate.py
   MotionModelsLib/registration/__init__.py
+  MotionModelsLib/registration/affine.py
   MotionModelsLib/registration/deformable.py
   MotionModelsLib/registration/elasticity.py
   MotionModelsLib/registration/flow.py
@@ -135,11 +163,13 @@ set(LIBRARY_SCRIPTS
   MotionModelsLib/reports/__init__.py
   MotionModelsLib/reports/findings.py
   MotionModelsLib/reports/page.py
+  MotionModelsLib/reports/population.py
   MotionModelsLib/reports/track.py
   MotionModelsLib/reports/track_pictures.py
   MotionModelsLib/reports/track_plots.py
   MotionModelsLib/workflows/__init__.py
   MotionModelsLib/workflows/accumulate.py
+  MotionModelsLib/workflows/apply.py
   MotionModelsLib/workflows/checkpoint.py
   MotionModelsLib/workflows/demo.py
   MotionModelsLib/workflows/engine/__init__.py
@@ -153,13 +183,18 @@ set(LIBRARY_SCRIPTS
   MotionModelsLib/workflows/engine/run.py
   MotionModelsLib/workflows/engine/sources.py
   MotionModelsLib/workflows/engine/state.py
+  MotionModelsLib/workflows/export.py
+  MotionModelsLib/workflows/fit.py
   MotionModelsLib/workflows/folder.py
   MotionModelsLib/workflows/follower.py
   MotionModelsLib/workflows/journal.py
   MotionModelsLib/workflows/live.py
   MotionModelsLib/workflows/models.py
+  MotionModelsLib/workflows/moments.py
   MotionModelsLib/workflows/options.py
   MotionModelsLib/workflows/phantom.py
+  MotionModelsLib/workflows/population.py
+  MotionModelsLib/workflows/population_evaluate.py
   MotionModelsLib/workflows/replay.py
   MotionModelsLib/workflows/results.py
   MotionModelsLib/workflows/session.py
@@ -168,7 +203,9 @@ set(LIBRARY_SCRIPTS
   )
 
 set(LIBRARY_RESOURCES
+  MotionModelsLib/reports/templates/apply.html
   MotionModelsLib/reports/templates/base.html
+  MotionModelsLib/reports/templates/population.html
   MotionModelsLib/reports/templates/track.html
   Resources/Icons/AdaptiveMotion.svg
   Resources/Icons/MotionModels.png

@@ -10,6 +10,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -27,27 +28,38 @@ from MotionModelsLib.geometry import Image  # noqa: E402
 from MotionModelsLib.phantoms.scanner import ScanSettings, simulate  # noqa: E402
 from MotionModelsSlicer import Nodes  # noqa: E402
 
+FIGURES = ("last byte to transform node", "main thread per update", "the same in CPU time")
 
-def spin(panel: Any, done: Callable[[], Any]) -> tuple[float, float]:
-    """Run the event loop, and return its longest turn in ms, by the clock and by the main thread's CPU time."""
+
+def timed(work: Callable[[], Any]) -> np.ndarray:
+    """How long a call takes in ms: by the clock, and leaving out time that a busy machine gave to other processes."""
+    wall, cpu = time.perf_counter(), time.process_time()
+    work()
+    wall = time.perf_counter() - wall
+    return 1e3 * np.array([wall, min(wall, time.process_time() - cpu)])
+
+
+def turn() -> None:
+    """One turn of the event loop. The sleep counts, since a thread can keep the interpreter past its end."""
+    slicer.app.processEvents()
+    time.sleep(0.001)
+
+
+def spin(panel: Any, done: Callable[[], Any]) -> np.ndarray:
+    """Run the event loop until ``done`` or the end of the panel's job, and return its longest turn."""
     longest = np.zeros(2)
     while not done() and panel.logic.busy:
-        before = np.array([time.perf_counter(), time.thread_time()])
-        slicer.app.processEvents()
-        time.sleep(0.0005)
-        longest = np.maximum(longest, [time.perf_counter(), time.thread_time()] - before)
+        longest = np.maximum(longest, timed(turn))
     if panel.logic.job and panel.logic.job.error:
         raise panel.logic.job.error
-    return tuple(1e3 * longest)
+    return longest
 
 
 def hold(name: str, panel: Any, action: Callable[[], Any], done: Callable[[], Any] = lambda: False) -> None:
     """Print the longest hold from an action until its job ends, or ``done``."""
-    wall, cpu = time.perf_counter(), time.thread_time()
-    action()
-    own = 1e3 * np.array([time.perf_counter() - wall, time.thread_time() - cpu])
-    longest = np.maximum(own, spin(panel, done))
-    print(f"  {name:34}{longest[0]:8.1f}{longest[1]:8.1f}{time.perf_counter() - wall:9.1f}", flush=True)
+    start = time.perf_counter()
+    longest = np.maximum(timed(action), spin(panel, done))
+    print(f"  {name:34}{longest[0]:8.1f}{longest[1]:8.1f}{time.perf_counter() - start:9.1f}", flush=True)
 
 
 def latency(folder: Path, seconds: float) -> None:
@@ -69,15 +81,14 @@ def latency(folder: Path, seconds: float) -> None:
         spin(panel, lambda: len(delays) >= 20 or scanner.poll() is not None)
         delays.clear()
         while scanner.poll() is None and job.running:
-            shown, start = len(delays), time.perf_counter()
-            slicer.app.processEvents()
+            shown, step = len(delays), timed(slicer.app.processEvents) / 1e3
             if len(delays) > shown:
-                steps.append(time.perf_counter() - start)
+                steps.append(step)
             time.sleep(0.0005)
     print(
         f"{len(delays)} updates; {logic.state.skipped} of {logic.state.received} slices skipped, calibration included"
     )
-    for name, values in (("last byte to transform node", delays), ("main thread per update", steps)):
+    for name, values in zip(FIGURES, [delays, *np.transpose(steps)], strict=True):
         print(f"  {name:30} median {1e3 * np.median(values):5.1f} ms, p99 {1e3 * np.percentile(values, 99):5.1f} ms")
     slicer.mrmlScene.Clear()
 
@@ -104,13 +115,15 @@ def adaptive_holds(desktop: Desktop, factor: int) -> None:
     ]
     settings.source, settings.speed, settings.keptFrames = "phantom", 0, 100 * factor
     settings.phantom = {"frames": 20_000}
-    settings.reference, settings.targets, settings.doseVolume = volume, targets, volume
+    settings.reference, settings.targets = volume, targets
+    dose = scan.anatomy.resampled(scan.anatomy.grid.with_spacing(4))
+    settings.doseVolume = Nodes.addVolume(scene, "dose", enlarged(dose, factor))
     hold(
         "start and calibrate", panel, lambda: click(ui.startButton), lambda: logic.state and logic.state.status == "ok"
     )
-    frame = logic.state.frame
+    frame, settings.frozen = logic.state.frame, True  # the slices come faster, which is harder on the panel
     hold("track", panel, lambda: None, lambda: logic.state.frame > frame + 100 * factor)
-    hold("pause", panel, lambda: click(ui.pauseButton), lambda: logic.state.saves > 1 and ui.resumeButton.enabled)
+    hold("pause", panel, lambda: click(ui.pauseButton), lambda: logic.state.saves > 2 and ui.resumeButton.enabled)
     hold("resume", panel, lambda: click(ui.resumeButton), lambda: logic.state.status == "ok")
     hold("stop", panel, lambda: click(ui.stopButton))
     hold("play back", panel, lambda: click(ui.playback))
@@ -159,11 +172,11 @@ def main() -> None:
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         desktop = Desktop(Path(folder))
+        slicer.util.loadUI(str(ROOT / "Resources" / "UI" / "PopulationMotion.ui")).grab()  # Slicer's Qt is warm
         for name in ("AdaptiveMotion", "PopulationMotion"):
             desktop.module(name)  # as when Slicer starts
-            start = time.perf_counter()
-            slicer.util.getModuleWidget(name)
-            print(f"opening {name}: {1e3 * (time.perf_counter() - start):.0f} ms")
+            wall, cpu = timed(partial(slicer.util.getModuleWidget, name))
+            print(f"opening {name}: {wall:.0f} ms, or {cpu:.0f} ms of CPU")
         try:
             for name, holds in (("adaptive", adaptive_holds), ("population", population_holds)):
                 for factor in arguments.factors if name in arguments.parts else ():

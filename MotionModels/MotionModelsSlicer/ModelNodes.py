@@ -35,6 +35,8 @@ def embed(path: Path, name: str, node: Node = None) -> Steps[Node]:
         node.SetName(name)
         node.SetAttribute(ATTRIBUTE, "1")  # before it is added, when selectors filter it
         slicer.mrmlScene.AddNode(node)
+        node.AddDefaultStorageNode()
+        node.GetStorageNode().SetDefaultWriteFileExtension("vtk")  # the user's default, such as STL, may drop the data
     node.SetAndObservePolyData(mesh)
     return node
 

@@ -1,6 +1,6 @@
 """Turns the engine's images, fields and targets into scene nodes. Needs MRML, but not Qt."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -31,7 +31,7 @@ def imageData(array: "Array") -> vtk.vtkImageData:
     """VTK's view of ``[k, j, i]`` scalars or ``[k, j, i, 3]`` vectors. Writable, ordered memory is shared."""
     if array.dtype in (np.bool_, np.int64, np.uint64):  # types that Slicer's volumes do not take
         array = array.astype(np.uint8 if array.dtype == np.bool_ else np.float64)
-    array = np.require(array, array.dtype.newbyteorder("="), "CW")
+    array = np.require(array, array.dtype.newbyteorder("="), ["C", "W"])
     data = vtk.vtkImageData()
     data.SetDimensions(array.shape[2::-1])
     data.GetPointData().SetScalars(numpy_support.numpy_to_vtk(array.reshape(data.GetNumberOfPoints(), -1)))
@@ -177,13 +177,15 @@ def removeBrowser(browser: Node) -> None:
         scene.RemoveNode(node)
 
 
-def setColumns(node: Node, columns: dict[str, "Array | Sequence[str]"]) -> None:
-    """Fill a table node with columns of numbers or text. Those that it has are reused, so that plots stay attached."""
+def setColumns(node: Node, columns: Mapping[str, "Array | Sequence[str] | None"]) -> None:
+    """Fill a table node with columns of numbers or text. A column that it has is reused, or left as it is for None."""
     table = node.GetTable()
     modifying = node.StartModify()
     if [table.GetColumnName(n) for n in range(table.GetNumberOfColumns())] != list(columns):
         table.Initialize()
     for name, values in columns.items():
+        if values is None:
+            continue
         numeric = isinstance(values, np.ndarray)
         existing = table.GetColumnByName(name)
         column = existing if existing is not None else vtk.vtkDoubleArray() if numeric else vtk.vtkStringArray()

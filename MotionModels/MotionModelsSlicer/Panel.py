@@ -54,6 +54,7 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
         self._refreshing = False
         self._parameterNode: Any = None
         self._tips: dict[str, str] = {}
+        self._reasons: dict[str, str] = {}
         self.setUpControls()
         self._controls = controlsFor(self.logic.settings, self.ui, self._onEdited)
         self._actions = [name.removesuffix("Button") for name in vars(self.ui) if name.endswith("Button")]
@@ -105,7 +106,9 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
 
     def disable(self, name: str, reason: str) -> None:
         """Turn a control off and add the reason to its tooltip; without a reason, turn it on."""
-        widget = getattr(self.ui, name)
+        if self._reasons.get(name) == reason:
+            return
+        widget, self._reasons[name] = getattr(self.ui, name), reason
         tip = self._tips.setdefault(name, widget.toolTip)
         widget.enabled = not reason
         widget.toolTip = f"{tip}\n\nUnavailable: {reason}" if reason else tip
@@ -113,7 +116,7 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
     def _watch(self, node: Any) -> None:
         if node is self._parameterNode:
             return
-        for event in ("ModifiedEvent", node.ReferenceAddedEvent, node.ReferenceRemovedEvent):
+        for event in ("ModifiedEvent", node.ReferenceRemovedEvent):
             if self._parameterNode:
                 self.removeObserver(self._parameterNode, event, self.refresh)
             self.addObserver(node, event, self.refresh)

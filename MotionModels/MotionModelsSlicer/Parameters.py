@@ -5,6 +5,8 @@ import os
 from collections.abc import Callable, Iterable
 from typing import Any, Generic, TypeVar
 
+import slicer
+
 from MotionModelsLib.errors import InputError
 
 from .Nodes import Node
@@ -52,7 +54,9 @@ class NodeSetting(Stored):
         return owner.node().GetNodeReference(self.name)
 
     def __set__(self, owner: Parameters, node: Node) -> None:
-        owner.node().SetNodeReferenceID(self.name, node.GetID() if node else None)
+        with slicer.util.NodeModify(owner.node()) as holder:
+            holder.SetNodeReferenceID(self.name, node.GetID() if node else None)
+            holder.Modified()
 
 
 class NodeListSetting(Stored):
@@ -64,10 +68,8 @@ class NodeListSetting(Stored):
         return [node for node in nodes if node]
 
     def __set__(self, owner: Parameters, nodes: Iterable[Node]) -> None:
-        holder = owner.node()
-        modifying = holder.StartModify()
-        holder.RemoveNodeReferenceIDs(self.name)
-        for node in nodes:
-            holder.AddNodeReferenceID(self.name, node.GetID())
-        holder.Modified()
-        holder.EndModify(modifying)
+        with slicer.util.NodeModify(owner.node()) as holder:
+            holder.RemoveNodeReferenceIDs(self.name)
+            for node in nodes:
+                holder.AddNodeReferenceID(self.name, node.GetID())
+            holder.Modified()

@@ -41,5 +41,5 @@ def follow(volume: Node) -> None:
 
 def overlay(background: Node, values: Node) -> None:
     """Show a map of values in color, over a volume if there is one."""
-    values.GetDisplayNode().SetAndObserveColorNodeID("vtkMRMLColorTableNodeIron")
+    values.GetDisplayNode().SetAndObserveColorNodeID("vtkMRMLPETProceduralColorNodePET-Heat")
     show(background or values, values if background else None)

@@ -53,6 +53,7 @@ def drawnMarkup(desktop, transform, rest):
     """Where the coronal view draws a green markup that lies under the transform."""
     points = Nodes.addPoints(desktop.scene, "probe", [""], [rest])
     points.GetDisplayNode().SetSelectedColor(0, 1, 0)
+    points.GetDisplayNode().SetPointLabelsVisibility(False)
     Nodes.placeUnder(points, transform)
     Views.jumpTo(world(points)[0])
     pixels, ras = render(desktop, "Green", 400)
@@ -216,14 +217,41 @@ def test_files_are_inspected_and_a_bad_reference_is_reported(desktop, adaptive, 
 
 @pytest.mark.skipif(not PICTURES, reason="set MOTIONMODELS_PICTURES to the folder for the manual's pictures")
 def test_pictures(desktop, adaptive):
-    scan = simulate(ScanSettings())
+    scan, logic = simulate(ScanSettings()), adaptive.logic
     click(adaptive.ui.startPhantomButton)
-    until(adaptive, lambda: adaptive.logic.state and adaptive.logic.state.frame > 250)
-    tumour, state = scan.points[0], lambda: adaptive.logic.state
-    until(adaptive, lambda: state().status == "ok" and abs(state().slice.grid.centre[0] - tumour[0]) < 4.5)
+    until(adaptive, lambda: logic.state and logic.state.frame > 200)
+    tumour = scan.points[0]
+    until(
+        adaptive,
+        lambda: (
+            logic.state.status == "ok"
+            and abs(logic.state.slice.grid.centre[0] - tumour[0]) < 4.5
+            and scan.states[logic.state.frame, 0] > 3
+        ),
+    )
     adaptive._showState()
-    adaptive.logic.job._timer.stop()  # hold this moment
-    adaptive._timer.stop()
-    Views.jumpTo(state().positions[-1])
-    Views.follow(adaptive.logic.outputs.currentSlice)
-    photograph(desktop, adaptive, "overview", field_mm=350, chart=adaptive.logic.outputs.chart)
+    for timer in (logic.job._timer, adaptive._timer):  # hold this moment
+        timer.stop()
+    logic.outputs.transform.CreateDefaultDisplayNodes()
+    arrows = logic.outputs.transform.GetDisplayNode()
+    arrows.SetVisibility(True)
+    arrows.SetVisibility2D(True)
+    arrows.SetViewNodeIDs([desktop.views["Green"].GetSliceNode().GetID()])
+    arrows.SetGlyphSpacingMm(22)
+    arrows.SetGlyphScalePercent(150)
+    Views.jumpTo(logic.state.positions[-1])
+    Views.follow(logic.outputs.currentSlice)
+    photograph(desktop, adaptive, "overview", field_mm=330, chart=logic.outputs.chart)
+
+    arrows.SetVisibility(False)
+    logic.job._timer.start(0)
+    logic.stop()
+    finish(adaptive)
+    for result in ("envelope", "radius"):
+        choose(adaptive.ui.result, result)
+        click(adaptive.ui.loadResultButton)
+        finish(adaptive)
+    adaptive.ui.gateSection.collapsed = False
+    adaptive.ui.sourceSection.collapsed = adaptive.ui.referenceSection.collapsed = True
+    Views.jumpTo(tumour)
+    photograph(desktop, adaptive, "adaptive-motion-results", field_mm=330, views=["Green"])

@@ -1,5 +1,7 @@
 """Views and playback, fed with states directly."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import slicer
@@ -9,7 +11,7 @@ from standin.rendering import render
 
 from MotionModelsLib.geometry import Grid, Image, PullField
 from MotionModelsLib.workflows.engine import EngineState, Phase
-from MotionModelsSlicer import Nodes
+from MotionModelsSlicer import ModelNodes, Nodes
 from MotionModelsSlicer.Adaptive import Playback, Readings
 from MotionModelsSlicer.Adaptive.Display import Display
 from MotionModelsSlicer.Jobs import Job
@@ -74,7 +76,7 @@ def test_frames_do_not_pile_up(desktop, adaptive, display):
     outputs, playback, sizes = adaptive.logic.outputs, Playback.Playback(20), set()
     template = state(0)
     for frame in range(3000):
-        now = EngineState(**vars(template) | {"frame": frame, "time_s": frame / 4})
+        now = replace(template, frame=frame, time_s=frame / 4)
         display.show(now)
         display.catchUp()
         playback.keep(now)
@@ -109,3 +111,37 @@ def test_a_change_of_status_shows_at_once_and_before_the_transform_moves(adaptiv
         assert [outputs.table.GetCellText(0, column) for column in (0, 1, 4)] == ["p", status, str(-frame)]
     assert seen == ["ok", "sudden-motion"]
     assert Readings.status(state(1, status="sudden-motion")) == ("Not trusted: sudden-motion", Readings.BAD)
+
+
+def test_a_scene_saved_during_a_run_reopens_at_rest(desktop, adaptive, display, tmp_path):
+    display.show(replace(state(5), gate_open=True))
+    display.catchUp()
+    saveAndReopen(desktop, tmp_path / "scene.mrb")
+    transform, points = adaptive.logic.outputs.transform, adaptive.logic.settings.targets[0]
+    assert points.GetParentTransformNode() is transform
+    np.testing.assert_allclose(slicer.util.arrayFromMarkupsControlPoints(points, world=True), 0, atol=1e-6)
+    assert [transform.GetAttribute(name) for name in (Nodes.STATUS_ATTRIBUTE, Nodes.GATE_ATTRIBUTE)] == [
+        "stopped",
+        "closed",
+    ]
+    assert adaptive.logic.outputs.table.GetCellText(0, 1) == "stopped"
+
+
+def test_a_model_survives_saving_where_meshes_default_to_stl(desktop, tmp_path):
+    default, content = slicer.vtkMRMLModelStorageNode(), np.random.default_rng(0).bytes(100_001)
+    default.SetDefaultWriteFileExtension("stl")
+    desktop.scene.AddDefaultNode(default)
+    (tmp_path / "in").write_bytes(content)
+    try:
+        Job("", ModelNodes.embed(tmp_path / "in", "model")).wait()
+        for _ in range(2):
+            saveAndReopen(desktop, tmp_path / "scene.mrb")
+    finally:
+        default.SetDefaultWriteFileExtension("vtk")
+    assert Job("", ModelNodes.extract(slicer.util.getNode("model"), tmp_path / "out")).wait().read_bytes() == content
+
+
+def test_the_drift_alarm_and_an_unusual_reason_for_a_closed_gate_are_spelt_out():
+    drifted = replace(state(1), drift_mm=3.46, drift_alarm=True, gate_open=False, gate_reason="sparse", duty_cycle=0.4)
+    assert Readings.breathing(drifted) == "drift 3.5 mm: DRIFT ALARM"
+    assert Readings.gate(drifted) == ("Gate closed (duty 40%): sparse", Readings.BAD)

@@ -21,22 +21,29 @@ class Display:
 
     def __init__(self, settings: Settings, outputs: Outputs, anatomy: Node) -> None:
         self._settings, self._outputs, self._anatomy = settings, outputs, anatomy
-        scene, outputs.anatomy = slicer.mrmlScene, anatomy
-        self._transform = outputs.transform = outputs.transform or Nodes.addMotion(scene, "Live motion")
-        self._table = outputs.table = outputs.table or scene.AddNewNodeByClass("vtkMRMLTableNode", "Live targets")
-        self._trace = outputs.trace = outputs.trace or scene.AddNewNodeByClass("vtkMRMLTableNode", "Breathing trace")
         self._slice: Node = None
         self._brightest = -np.inf
-        self._shown, self._tablesShown, self._tablesDue = EngineState(), EngineState(), 0.0
-        self._showTables(self._shown)
+        self._shown = self._tablesShown = EngineState()
+        self._tablesDue, self._forecasts = 0.0, bool(settings.aheadMs)
+        self._texts: dict[str, tuple[str, ...]] = {}
+        with slicer.util.NodeModify(outputs.node()):  # so that the panel refreshes once
+            self._addNodes()
         self._transform.SetAttribute(STATUS_ATTRIBUTE, self._shown.status)
         self._transform.SetAndObserveTransformNodeID(None)  # out of playback
         for node in filter(None, [anatomy, *settings.targets]):
             Nodes.placeUnder(node, self._transform)
+        Views.show(anatomy, fit=True)
+
+    def _addNodes(self) -> None:
+        scene, outputs = slicer.mrmlScene, self._outputs
+        outputs.anatomy = self._anatomy
+        self._transform = outputs.transform = outputs.transform or Nodes.addMotion(scene, "Live motion")
+        self._table = outputs.table = outputs.table or scene.AddNewNodeByClass("vtkMRMLTableNode", "Live targets")
+        self._trace = outputs.trace = outputs.trace or scene.AddNewNodeByClass("vtkMRMLTableNode", "Breathing trace")
+        self._showTables(self._shown)
         if outputs.chart is None:
             outputs.chart = _addChart(self._trace)
             slicer.modules.plots.logic().ShowChartInLayout(outputs.chart)
-        Views.show(anatomy, fit=True)
 
     def show(self, state: EngineState) -> None:
         """Bring the nodes up to a state. The transform goes first; the tables follow at a slower pace."""
@@ -96,12 +103,12 @@ class Display:
             values = np.full((count, 3), np.nan) if positions is None else positions
             return {f"{prefix}{axis} (mm)": values[:, n] for n, axis in enumerate("RAS")}
 
-        columns = {
-            "Target": state.labels,
-            "Status": state.target_status or (state.status,) * count,
+        before, self._texts = self._texts, {"Target": state.labels, "Status": state.target_status}
+        columns: dict[str, Array | tuple[str, ...] | None] = {
+            **{name: None if texts == before.get(name) else texts for name, texts in self._texts.items()},
             **axes("", state.positions),
             "95% radius (mm)": np.full(count, np.nan) if state.radii is None else state.radii,
-            **(axes("Forecast ", state.forecast) if self._settings.aheadMs else {}),
+            **(axes("Forecast ", state.forecast) if self._forecasts else {}),
         }
         Nodes.setColumns(self._table, columns)
         trace = np.empty((0, 3)) if state.trace is None else state.trace.reshape(-1, 3)

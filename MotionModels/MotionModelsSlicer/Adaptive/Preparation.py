@@ -75,6 +75,7 @@ def trackingOptions(settings: Settings, folder: Path) -> Steps[TrackingOptions]:
         structures=structures,
         on_reference=prior is not None,
         method=settings.method,
+        adapt=not settings.frozen,
         ahead_ms=settings.aheadMs or None,
         gate=tuple(label.strip() for label in settings.gateTargets.split(";") if label.strip()),
         gate_margin_mm=settings.gateMarginMm,

@@ -34,7 +34,8 @@ def gate(state: "EngineState | None") -> tuple[str, str]:
     duty = "" if state.duty_cycle is None else f" (duty {state.duty_cycle:.0%})"
     if state.gate_open:
         return f"Gate open{duty}", GOOD
-    return f"Gate closed{duty}", BAD if state.active else IDLE
+    explained = state.gate_reason in ("", "beyond-margin", state.status)  # else the forecast or a target closed it
+    return f"Gate closed{duty}" + ("" if explained else f": {state.gate_reason}"), BAD if state.active else IDLE
 
 
 def slices(state: "EngineState | None") -> str:

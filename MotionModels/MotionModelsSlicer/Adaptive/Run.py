@@ -4,6 +4,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import slicer
+
 from MotionModelsLib.errors import InputError
 from MotionModelsLib.workflows.engine import Endpoint, Engine, EngineState, Phase
 
@@ -84,7 +86,9 @@ class Run:
             self._embedding = Job("Keeping the model", self._embed(Path(state.saved)))
 
     def _embed(self, path: Path) -> Steps[None]:
-        node = yield from ModelNodes.embed(path, "Learnt motion model", self._outputs.learntModel)
+        continued = self._settings.model is self._outputs.learntModel  # any other model in the scene is kept
+        name = slicer.mrmlScene.GenerateUniqueName("Learnt motion model")
+        node = yield from ModelNodes.embed(path, name, self._settings.model if continued else None)
         self._outputs.learntModel = self._settings.model = node
 
     def _collect(self, results: Path, playback: Playback) -> Steps[None]:

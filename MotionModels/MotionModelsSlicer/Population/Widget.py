@@ -67,7 +67,7 @@ class PopulationMotionWidget(Panel):
         slicer.util.selectModule("AdaptiveMotion")
 
     def _onDepth(self, percent: int) -> None:
-        if percent != self.logic.outputs.depthPercent:
+        if not self._refreshing:
             self.logic.breathe(percent)
 
     def _summary(self) -> str:

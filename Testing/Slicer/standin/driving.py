@@ -68,7 +68,7 @@ def saveAndReopen(desktop, path):
     slicer.app.processEvents()
 
 
-def photograph(desktop, panel, name, *, field_mm, chart=None):
+def photograph(desktop, panel, name, *, field_mm, views=("Green", "Yellow"), chart=None):
     """The panel beside the views, laid out as in Slicer. It is saved if pictures are wanted."""
     form = panel.parent._raw
     slicer.app.processEvents()
@@ -77,7 +77,7 @@ def photograph(desktop, panel, name, *, field_mm, chart=None):
     shot = form.grab().toImage().convertToFormat(QtGui.QImage.Format_RGBX8888)
     left = np.array(shot.constBits()).reshape(shot.height(), shot.width(), 4)[..., :3]
     size = max((len(left) + 1) // 2, 300) if chart else len(left)
-    names = ("Green", "Yellow", "Red") if chart else ("Green", "Yellow")
+    names = ("Green", "Yellow", "Red") if chart else views
     tiles = [render(desktop, view, size, field_mm=field_mm)[0][::-1] for view in names]
     if chart:
         tiles = [np.vstack([tiles[0], tiles[2]]), np.vstack([tiles[1], renderChart(chart, size)[::-1]])]

@@ -5,7 +5,7 @@ import slicer
 import vtk
 from vtk.util import numpy_support
 
-MANAGERS = ("vtkMRMLMarkupsDisplayableManager", "vtkMRMLSegmentationsDisplayableManager2D")
+MANAGERS = ("MarkupsDisplayableManager", "SegmentationsDisplayableManager2D", "TransformsDisplayableManager2D")
 
 
 def _window(width, height):
@@ -39,7 +39,7 @@ def render(desktop, name, size=256, *, field_mm=None, targets=True):
     factory.SetMRMLApplicationLogic(desktop.host.application)
     group = slicer.vtkMRMLDisplayableManagerGroup()
     if targets:
-        for manager in MANAGERS:
+        for manager in (f"vtkMRML{name}" for name in MANAGERS):
             if not factory.IsDisplayableManagerRegistered(manager):
                 factory.RegisterDisplayableManager(manager)
         group.Initialize(factory, renderer)
