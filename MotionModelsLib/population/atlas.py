@@ -9,6 +9,7 @@ import numpy as np
 
 from ..errors import InputError
 from ..geometry import Array, Field, Grid, Image, Sampler
+from ..geometry.packing import pack_image, unpack_grid, unpack_image
 from ..registration.deformable import DeformableRegistration, Settings
 from ..registration.elasticity import Material, unfolded
 from ..registration.images import (
@@ -24,7 +25,6 @@ from ..registration.images import (
 )
 from ..registration.search import search_shift
 from .jobs import Arrays, Jobs, digest
-from .storage import pack_image, unpack_grid, unpack_image
 
 SETTINGS = Settings((16.0, 10.0, 6.0, 4.0), 130_000, Material(0.08), window=3.0, noise=0.01)
 _SETTLED, _MOST_PASSES = 0.99, 5

@@ -7,13 +7,13 @@ import numpy as np
 
 from ..errors import InputError
 from ..geometry import Array, Grid, Image, MotionBasis, PushField
+from ..geometry.packing import unpack_grid
 from ..registration.elasticity import unfolded
 from ..registration.images import dilated
 from ..registration.separable import smoothed
 from .dynamics import Displacements
 from .jobs import Arrays
 from .model import Provenance, SurrogateModel
-from .storage import unpack_grid
 from .subject import Subject
 
 NORMAL_RADIUS = 1.614

@@ -15,7 +15,7 @@ from .subject import Subject
 
 GRID_MM = 5.0
 _MARGIN_MM = 25.0
-_BREATHING = Settings((3.0, 2.0), 900_000, Material(5.0, yield_strain=0.06, bulk=0.05), window=1.2, noise=0.01)
+_BREATHING = Settings((3.0, 1.6), 1_000_000, Material(30.0, yield_strain=0.03, bulk=0.003), window=1.0, noise=0.01)
 _TRIAL = Settings((8.0, 5.0), 100_000, Material(1.0), window=1.5, noise=0.01, iterations=15)
 _WORTH_DEFORMING = 0.015  # the rise in local correlation beyond which affine motion is not enough
 
@@ -95,7 +95,7 @@ class _Deformable:
 
     def __init__(self, exhale: Image, mask: Image, deepest: Image, grid: Grid) -> None:
         self._register, self._grid, self._deepest = DeformableRegistration([exhale], mask, _BREATHING), grid, deepest
-        found = search_field(exhale, mask, deepest, **SEARCH)
+        found = search_field(exhale, mask, deepest, reach_mm=28, stiffness=0.025, voxels=150_000)
         self._full = self._register([deepest], found, levels=slice(-1, None)).field
 
     def __call__(self, dynamic: Image, share: float) -> Field:
@@ -103,9 +103,6 @@ class _Deformable:
         if dynamic is not self._deepest:
             field = self._register([dynamic], Field(field.grid, field.vectors * np.float32(share))).field
         return field.resampled(self._grid)
-
-
-SEARCH = dict(reach_mm=28, stiffness=0.025, voxels=150_000)
 
 
 def _gain(exhale: Image, mask: Image, deepest: Image, affine: Field) -> float:

@@ -6,7 +6,8 @@ import numpy as np
 
 from ..geometry import Array
 
-_THRESHOLDS = 32  # tried per feature: in a cohort of the paper's size, every subject's vector
+_THRESHOLDS = 8  # tried per feature
+_BAG = 0.65  # the share of the subjects that each tree sees
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,8 +24,9 @@ class _Split:
 class NeighbourhoodForest:
     """Learns which of ``features[subject, feature, 3]`` group subjects that are close under ``distances``.
 
-    Each node tries the square root of the number of features. A threshold is one subject's vector: the others are
-    compared with it along the line from the node's mean vector through it. No leaf has under ``leaf_size`` subjects.
+    Each node tries the square root of the number of features. A threshold is the vector halfway between two
+    subjects', and the rest are compared with it along the line through those two. No leaf has under ``leaf_size``
+    subjects.
     ``frequency`` is the share of all nodes that chose each feature.
     """
 
@@ -34,7 +36,8 @@ class NeighbourhoodForest:
         self._features = np.ascontiguousarray(features.swapaxes(0, 1), np.float32)
         self._distances, self._leaf_size = distances.astype(np.float32), leaf_size
         self._rng, self._counts = np.random.default_rng(seed), np.zeros(len(self._features))
-        self._trees = [self._grow(np.arange(len(features))) for _ in range(trees)]
+        seen = max(round(_BAG * len(features)), 2 * leaf_size)
+        self._trees = [self._grow(self._rng.permutation(len(features))[:seen]) for _ in range(trees)]
         self.frequency = self._counts / max(self._counts.sum(), 1)
 
     def affinity(self, features: Array) -> Array:
@@ -52,18 +55,19 @@ class NeighbourhoodForest:
             return members
         tried = self._rng.choice(total, round(total**0.5), replace=False)
         vectors = self._features[tried[:, None], members]
-        thresholds = self._rng.permutation(count)[:_THRESHOLDS]
-        normals = vectors[:, thresholds] - vectors.mean(1, keepdims=True)
-        heights = normals @ vectors.swapaxes(1, 2)
-        sides = heights >= heights[:, np.arange(len(thresholds)), thresholds][..., None]
+        ones = self._rng.permutation(count)[:_THRESHOLDS]
+        others = (ones + self._rng.integers(1, count, len(ones))) % count
+        normals = vectors[:, ones] - vectors[:, others]
+        levels = np.einsum("ftc,ftc->ft", normals, vectors[:, ones] - normals / 2)
+        sides = normals @ vectors.swapaxes(1, 2) >= levels[..., None]
         gains = self._gains(sides.reshape(-1, count).astype(np.float32), members)
         if gains.max() <= 0:
             return members
         best = np.unravel_index(gains.argmax(), sides.shape[:2])
         side, feature = sides[best], int(tried[best[0]])
         self._counts[feature] += 1
-        level = float(heights[best][side].min() + heights[best][~side].max()) / 2
-        return _Split(feature, normals[best].copy(), level, self._grow(members[side]), self._grow(members[~side]))
+        branches = self._grow(members[side]), self._grow(members[~side])
+        return _Split(feature, normals[best].copy(), float(levels[best]), *branches)
 
     def _gains(self, sides: Array, members: Array) -> Array:
         """By how much each split lowers the mean distance within a group, weighted by the groups' sizes."""

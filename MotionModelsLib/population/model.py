@@ -8,8 +8,9 @@ import numpy as np
 
 from ..errors import InputError
 from ..geometry import Array, Image, LinearMotion, MotionBasis, MotionPrior, Sampler
+from ..geometry.packing import pack_image, unpack_grid, unpack_image
 from ..io.archive import read_archive, write_archive
-from .storage import pack_image, stored, unpack_grid, unpack_image
+from .storage import stored
 
 KIND = "surrogate-model"
 _OVERSHOOT = 0.15  # the share of its reach by which a model may be driven past either end and still be trusted

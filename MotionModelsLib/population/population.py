@@ -9,13 +9,14 @@ import numpy as np
 
 from ..errors import InputError
 from ..geometry import Array, Field, Grid, Image
+from ..geometry.packing import unpack_grid
 from ..io.archive import read_archive, write_archive
 from ..registration.images import bounds
 from ..registration.separable import along_axes, resampling
 from .atlas import Anatomy, Placement
 from .correspondence import Correspondence, from_exhale
 from .dynamics import GRID_MM
-from .storage import stored, unpack_grid
+from .storage import stored
 
 KIND = "population"
 _STACKS = ("shapes", "coefficients", "ranges_mm", "scatters_mm", "similarities")

@@ -18,9 +18,9 @@ from .prediction import Prediction
 
 _SITES = 900
 _SCALES = (1.0, 1.5, 2.3, 3.5)  # bump widths, in steps between sites
-_BACKGROUND = [(4.0, 1.0), (2.0, 0.1), (0.01, 0.1)]  # the widths and variances of shape that tells nothing
+_BACKGROUND = [(3.0, 1.0), (1.5, 0.1), (0.01, 0.05)]  # the widths and variances of shape that tells nothing
 _STRENGTHS = np.array([0.0, 3.0, 10.0, 30.0, 100.0, 300.0])  # Zellner's g, for each component of motion
-_COMPONENTS, _FOLDS, _FEWEST = 6, 30, 8
+_COMPONENTS, _FOLDS, _FEWEST = 6, 14, 8
 _PIVOT = 0.75  # the share of a breath at which slope and bend are about independent
 _FURTHEST = 4.0  # in standard deviations: a feature beyond the cohort's is not extrapolated further
 
@@ -89,21 +89,19 @@ def _regress(known: Array, new: Array, gram: Array, log_ranges: Array) -> _Answe
     shrinkage, explained = _STRENGTHS / (1 + _STRENGTHS), (slopes**2).sum(1)[..., None]
     evidence = -1.5 * np.log1p(_STRENGTHS) - (count - 1) / 2 * np.log1p(-shrinkage * explained)
     support = logsumexp(evidence, axis=-1, b=1 / len(_STRENGTHS)).sum(1)
-    chances = softmax(TEMPER * np.append(support - np.log(len(support)), 0.0))[:-1]
+    chances = softmax(np.append(support - np.log(len(support)), 0.0))[:-1]
     kept = chances[:, None] * (softmax(evidence, axis=-1) @ shrinkage)
     scores = (places @ (slopes * kept[:, None])).sum(0)
     return _Answer(1 / count + scores[:, :-1] @ components.T, log_ranges.mean() + spread * scores[:, -1], chances)
-
-
-TEMPER = 1.0
 
 
 def _held_out_weights(features: Array, gram: Array, log_ranges: Array) -> Array:
     """Row n predicts subject n from the others, with every choice made afresh without it."""
     count = len(gram)
     weights = np.zeros((count, count), np.float32)
-    for fold in range(min(count, _FOLDS if count <= 2 * _FOLDS else 10)):
-        out = np.arange(count) % (_FOLDS if count <= 2 * _FOLDS else 10) == fold
+    folds = min(count, _FOLDS)
+    for fold in range(folds):
+        out = np.arange(count) % folds == fold
         answer = _regress(features[:, ~out], features[:, out], gram[np.ix_(~out, ~out)], log_ranges[~out])
         weights[np.ix_(out, ~out)] = answer.weights
     return weights

@@ -140,7 +140,7 @@ def _read_depths(folder: Path, dynamics: list[Image], signal: SignalOptions) -> 
         if np.ptp(values) < 2:
             raise InputError(f"{folder}: has no surrogate.csv, and no moving diaphragm was found in its dynamics")
         return -calibrate(values, SignalOptions("mm"), folder)(values), False
-    values = read_signal(path, signal.column)[1]
+    values = read_signal(path, signal.column, unit=signal.units)[1]
     if len(values) != len(dynamics):
         raise InputError(f"{path}: has {len(values)} rows for {len(dynamics)} dynamics")
     return -calibrate(values, signal, path)(values), signal.mm_per_unit is None

@@ -57,7 +57,18 @@ def search_field(fixed: Image, mask: Image, moving: Image, *, reach_mm: float, s
         costs = _agreed_along(costs, axis, stiffness)
     best = np.unravel_index(costs.reshape(-1, *blocks.shape).argmin(0), costs.shape[:3])
     steps = ndimage.median_filter(np.stack(best[::-1], -1) - reach, (3, 3, 3, 1), mode="nearest")
-    return Field(blocks, (steps @ grid.axes.T).astype(np.float32))
+    return Field(blocks, (_widened(steps) @ grid.axes.T).astype(np.float32))
+
+
+def _widened(steps: Array) -> Array:
+    """Each block takes the longest shift among itself and its six neighbours.
+
+    The wall's strong edges win every block that straddles it, and so would hold the rim of a sliding organ still.
+    """
+    padded = np.pad(steps, [(1, 1)] * 3 + [(0, 0)], mode="edge")
+    beside = [np.roll(padded, way, axis)[1:-1, 1:-1, 1:-1] for axis in range(3) for way in (1, -1)]
+    choices = np.stack([steps, *beside])
+    return np.take_along_axis(choices, (choices**2).sum(-1, keepdims=True).argmax(0)[None], 0)[0]
 
 
 def _shift_costs(template: Array, scene: Array, pool: list[Array]) -> Array:

@@ -106,7 +106,7 @@ def apply(
 ) -> dict[str, Any]:
     """Write ``points.csv``, ``report.html`` and ``summary.json`` for a recorded signal, and return the summary."""
     signal, (loaded, targets) = signal or SignalOptions(), _open(model, points)
-    times, values = read_signal(surrogate, signal.column)
+    times, values = read_signal(surrogate, signal.column, unit=signal.units)
     calibration = calibration_for(loaded, values, signal, surrogate)
     folder = claim_folder(out, ["apply", *(Path(each).absolute() for each in (model, surrogate, points)), signal])
     with closing(_Run(loaded, targets, folder)) as run:
