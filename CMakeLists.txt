@@ -24,6 +24,7 @@ set(LIBRARY_SCRIPTS
   MotionModelsLib/adaptive/lowrank/anatomy.py
   MotionModelsLib/adaptive/lowrank/appearance.py
   MotionModelsLib/adaptive/lowrank/calibration.py
+  MotionModelsLib/adaptive/lowrank/contrast.py
   MotionModelsLib/adaptive/lowrank/detail.py
   MotionModelsLib/adaptive/lowrank/dynamics.py
   MotionModelsLib/adaptive/lowrank/fitting.py

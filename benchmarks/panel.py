@@ -66,12 +66,20 @@ def latency(folder: Path, seconds: float) -> None:
     """288×264 slices at 20 a second from another process, with 200 points, while the model learns."""
     from MotionModelsLib.workflows.phantom import write_phantom
 
-    scan = ScanSettings(frames=int(20 * (seconds + 15)), rate_hz=20, matrix=(288, 264), pixel_mm=1.4, point_count=200)
+    scan = ScanSettings(
+        frames=max(int(20 * seconds), 300), rate_hz=20, matrix=(288, 264), pixel_mm=1.4, point_count=200
+    )
     write_phantom(scan, folder / "scan")
     panel, phantom = slicer.util.getModuleWidget("AdaptiveMotion"), simulate(scan)
     logic, delays, steps = panel.logic, [], []
     logic.settings.listen, logic.settings.port, logic.settings.referencePath = True, 0, folder / "scan" / "reference"
     logic.settings.targets = [Nodes.addPoints(slicer.mrmlScene, "points", phantom.labels, phantom.points)]
+    logic.settings.source, logic.settings.slicesPath, logic.settings.speed = "files", folder / "scan" / "slices", 0
+    calibration = logic.start()
+    spin(panel, lambda: logic.state and logic.state.status == "ok")
+    logic.stop()
+    calibration.wait()
+    logic.settings.source = "scanner"
     job = logic.start()
     spin(panel, lambda: logic.state and logic.state.port)
     transform = logic.outputs.transform
@@ -85,9 +93,7 @@ def latency(folder: Path, seconds: float) -> None:
             if len(delays) > shown:
                 steps.append(step)
             time.sleep(0.0005)
-    print(
-        f"{len(delays)} updates; {logic.state.skipped} of {logic.state.received} slices skipped, calibration included"
-    )
+    print(f"{len(delays)} updates; {logic.state.skipped} of {logic.state.received} slices skipped")
     for name, values in zip(FIGURES, [delays, *np.transpose(steps)], strict=True):
         print(f"  {name:30} median {1e3 * np.median(values):5.1f} ms, p99 {1e3 * np.percentile(values, 99):5.1f} ms")
     slicer.mrmlScene.Clear()
@@ -167,7 +173,7 @@ def main() -> None:
     """Run the chosen parts."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=["latency", "adaptive", "population"], help="%(default)s")
-    parser.add_argument("--seconds", type=float, default=60, help="how long to stream after calibration")
+    parser.add_argument("--seconds", type=float, default=60, help="how long to stream; at least 15")
     parser.add_argument("--factors", type=int, nargs="+", default=[1, 10], help="input sizes, times the usual")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:

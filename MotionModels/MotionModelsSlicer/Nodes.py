@@ -111,12 +111,12 @@ def _labelmap(mask: "Image") -> Any:
     return labelmap
 
 
-def addSegmentation(scene: Any, name: str, masks: Sequence[tuple[str, "Image"]]) -> Node:
+def addSegmentation(scene: Any, name: str, masks: Sequence[tuple[str, "Image"]], firstColor: int = 0) -> Node:
     """A new segmentation with one segment for each label and mask. Segments may overlap."""
     node = scene.AddNewNodeByClass("vtkMRMLSegmentationNode", name)
     node.CreateDefaultDisplayNodes()
-    node.GetDisplayNode().SetOpacity2DFill(0.1)
-    for index, (label, mask) in enumerate(masks):
+    node.GetDisplayNode().SetVisibility2DFill(False)
+    for index, (label, mask) in enumerate(masks, firstColor):
         segment = slicer.vtkSegment()
         segment.SetName(label)
         segment.SetColor(*COLORS[index % len(COLORS)])

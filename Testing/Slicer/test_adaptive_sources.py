@@ -65,7 +65,7 @@ def test_a_volume_node_is_read_after_each_whole_update(desktop, adaptive, scan):
     adaptive.ui.streamedVolume.setCurrentNode(node)
     click(adaptive.ui.startButton)
     until(adaptive, lambda: adaptive.ui.statusLabel.text == "Waiting for slices")
-    for n in range(4):  # as SlicerOpenIGTLink does: the same buffer, and the position afterwards
+    for n in range(4):  # the same buffer, as in SlicerOpenIGTLink, and the position only after the first event
         slicer.util.arrayFromVolume(node)[:] = scan[n].image.array
         slicer.util.arrayFromVolumeModified(node)
         node.SetIJKToRASMatrix(slicer.util.vtkMatrixFromArray(scan[n].image.grid.matrix))

@@ -14,6 +14,8 @@ from ..Logic import absolute, scratchFolder
 from ..Nodes import Node
 from .Settings import RESULTS, Settings
 
+RADIUS_SCALE_MM = 10.0
+
 
 def loadResult(results: Path, kind: str, anatomy: Node) -> Steps[Node]:
     """Add one of :data:`RESULTS` to the scene, and show it. The radius map is shown over ``anatomy``."""
@@ -21,6 +23,7 @@ def loadResult(results: Path, kind: str, anatomy: Node) -> Steps[Node]:
         return (yield from _loadEnvelopes(results))
     node = yield from _loadVolume(results / f"{kind}.nrrd", RESULTS[kind])
     if kind == "radius95":
+        node.GetDisplayNode().SetWindowLevelMinMax(0, RADIUS_SCALE_MM)
         Views.overlay(anatomy, node)
     else:
         Views.show(node)
@@ -66,4 +69,4 @@ def _loadEnvelopes(results: Path) -> Steps[Node]:
             )
     if not masks:
         raise InputError("The last run followed no segment or model, so it has no envelope.")
-    return Nodes.addSegmentation(slicer.mrmlScene, slicer.mrmlScene.GenerateUniqueName("Motion envelope"), masks)
+    return Nodes.addSegmentation(slicer.mrmlScene, slicer.mrmlScene.GenerateUniqueName("Motion envelope"), masks, 1)

@@ -68,6 +68,17 @@ def saveAndReopen(desktop, path):
     slicer.app.processEvents()
 
 
+def _withPalette(picture):
+    """The picture in 128 greys and its 128 main colors, which makes a far smaller file."""
+    colored = np.ptp(picture, axis=-1) > 6
+    colors = Image.fromarray(picture[colored][None]).quantize(128)
+    indices = picture[..., 1] // 2
+    indices[colored] = 128 + np.array(colors)[0]
+    small = Image.fromarray(indices)
+    small.putpalette([*np.linspace(0, 255, 128).astype(int).repeat(3).tolist(), *colors.getpalette()[:384]])
+    return small
+
+
 def photograph(desktop, panel, name, *, field_mm, views=("Green", "Yellow"), chart=None):
     """The panel beside the views, laid out as in Slicer. It is saved if pictures are wanted."""
     form = panel.parent._raw
@@ -83,6 +94,5 @@ def photograph(desktop, panel, name, *, field_mm, views=("Green", "Yellow"), cha
         tiles = [np.vstack([tiles[0], tiles[2]]), np.vstack([tiles[1], renderChart(chart, size)[::-1]])]
     picture = np.hstack([np.pad(left, [(0, len(tiles[0]) - len(left)), (0, 0), (0, 0)], "edge"), *tiles])
     if PICTURES:
-        small = Image.fromarray(picture).quantize(256, Image.Quantize.MAXCOVERAGE, kmeans=3, dither=Image.Dither.NONE)
-        small.save(Path(PICTURES) / f"{name}.png", optimize=True)
+        _withPalette(picture).save(Path(PICTURES) / f"{name}.png", optimize=True)
     return picture
