@@ -96,6 +96,8 @@ def latency(folder: Path, seconds: float) -> None:
     print(f"{len(delays)} updates; {logic.state.skipped} of {logic.state.received} slices skipped")
     for name, values in zip(FIGURES, [delays, *np.transpose(steps)], strict=True):
         print(f"  {name:30} median {1e3 * np.median(values):5.1f} ms, p99 {1e3 * np.percentile(values, 99):5.1f} ms")
+    first, *_, last = (1e3 * np.median(part) for part in np.array_split(np.array(steps)[:, 1], 10))
+    print(f"  CPU time per update: {first:.1f} ms in the first tenth, {last:.1f} ms in the last")
     slicer.mrmlScene.Clear()
 
 

@@ -36,13 +36,17 @@ def listenAndSend(panel, frames):
 
 def test_closing_the_scene_and_quitting_leave_nothing_behind(desktop, adaptive, scan):
     for leave in (desktop.scene.Clear, desktop.quit):
+        adaptive.logic.settings.send, adaptive.logic.settings.sendPort = True, 0
         connection, port = listenAndSend(adaptive, [scan[n] for n in range(3)])
         engine = adaptive.logic.engine
         assert Inputs.volumeReader(adaptive.logic.outputs.currentSlice)().grid.matches(scan[2].image.grid, 0.01)
-        with connection:
+        ports = port, engine.state.results_port
+        with connection, socket.create_connection(("127.0.0.1", ports[1]), 600) as controller:
+            assert controller.recv(58)[2:].startswith(b"STATUS")
             leave()
             assert not psutil.pid_exists(engine.pid)
-        socket.create_server(("127.0.0.1", port)).close()
+        for freed in ports:
+            socket.create_server(("127.0.0.1", freed)).close()
         assert len(read_slices(engine.out / "recording")) == 3
         assert not adaptive.logic.busy
     assert desktop.user.messages == []

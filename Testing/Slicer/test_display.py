@@ -113,10 +113,14 @@ def test_a_change_of_status_shows_at_once_and_before_the_transform_moves(adaptiv
     assert Readings.status(state(1, status="sudden-motion")) == ("Not trusted: sudden-motion", Readings.BAD)
 
 
-def test_a_scene_saved_during_a_run_reopens_at_rest(desktop, adaptive, display, tmp_path):
+@pytest.mark.parametrize("opened", ["before", "after"])
+def test_a_scene_saved_during_a_run_reopens_at_rest(desktop, display, tmp_path, opened):
     display.show(replace(state(5), gate_open=True))
     display.catchUp()
+    if opened == "after":  # Slicer makes a panel only when its module is first chosen
+        desktop.quit()
     saveAndReopen(desktop, tmp_path / "scene.mrb")
+    adaptive = slicer.util.getModuleWidget("AdaptiveMotion")
     transform, points = adaptive.logic.outputs.transform, adaptive.logic.settings.targets[0]
     assert points.GetParentTransformNode() is transform
     np.testing.assert_allclose(slicer.util.arrayFromMarkupsControlPoints(points, world=True), 0, atol=1e-6)

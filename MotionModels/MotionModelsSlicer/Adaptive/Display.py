@@ -89,7 +89,7 @@ class Display:
         if node is None:
             node = self._outputs.learntReference = Nodes.addVolume(slicer.mrmlScene, "Learnt reference", image)
             Nodes.placeUnder(node, self._transform)
-        else:
+        elif node is not self._settings.reference:  # chosen as the exhale volume, it has become an input
             Nodes.setImage(node, image)
         if self._anatomy is None:
             self._anatomy = self._outputs.anatomy = node

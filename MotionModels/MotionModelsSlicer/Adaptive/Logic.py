@@ -43,7 +43,7 @@ class AdaptiveMotionLogic(Logic):
         self.settings, self.outputs = Settings(self.getParameterNode), Outputs(self.getParameterNode)
         self._run: Run | None = None
         self._runJob: Job | None = None
-        self._watchPlayback()
+        self._onSceneOpened()
 
     @property
     def engine(self) -> "Engine | None":

@@ -64,9 +64,8 @@ def _loadEnvelopes(results: Path) -> Steps[Node]:
     masks = []
     for target in json.loads((results / "summary.json").read_bytes())["targets"]:
         if "envelope" in target:
-            masks.append(
-                (f"{target['label']} envelope", (yield from inThread(read_volume, results / target["envelope"])))
-            )
+            mask = yield from inThread(read_volume, results / target["envelope"])
+            masks.append((f"{target['label']} envelope", mask))
     if not masks:
         raise InputError("The last run followed no segment or model, so it has no envelope.")
     return Nodes.addSegmentation(slicer.mrmlScene, slicer.mrmlScene.GenerateUniqueName("Motion envelope"), masks, 1)

@@ -48,7 +48,7 @@ class Run:
                 self._onStopped()
             while self.engine.alive:  # so that closing it has nothing to wait for
                 yield Pause(20)
-        yield from self._collect(self.engine.out, playback)
+        yield from self._collect(self.engine, playback)
         if self.engine.state.phase == Phase.FAILED:
             raise InputError(self.engine.state.message)
         return self.engine.state.summary
@@ -91,10 +91,11 @@ class Run:
         node = yield from ModelNodes.embed(path, name, self._settings.model if continued else None)
         self._outputs.learntModel = self._settings.model = node
 
-    def _collect(self, results: Path, playback: Playback) -> Steps[None]:
+    def _collect(self, engine: Engine, playback: Playback) -> Steps[None]:
+        results, summary = engine.out, engine.state.summary or {}
         if (results / "recording").is_dir():
             self._outputs.results = results
-        if (results / "model.mmodel").is_file() and self._calibrated:
+        if summary.get("first_estimate") is not None:
             yield from self._embed(results / "model.mmodel")
             (self._folder / "checkpoint.mmodel").unlink(missing_ok=True)
         yield from playback.publish(self._outputs)

@@ -83,7 +83,7 @@ def adopt(path: Path, outputs: Outputs, anatomy: Node = None) -> Steps[Surrogate
         Nodes.removeBrowser(outputs.browser)
     if outputs.frequency:
         scene.RemoveNode(outputs.frequency)
-    if outputs.anatomy:
+    if outputs.anatomy and Nodes.motionAbove(outputs.anatomy) is outputs.transform:
         Nodes.placeUnder(outputs.anatomy, None)
     outputs.model, outputs.depthPercent = node, 0
     outputs.anatomy = anatomy or Nodes.addVolume(scene, scene.GenerateUniqueName("Model reference"), model.reference)
