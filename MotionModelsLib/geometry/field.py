@@ -14,7 +14,7 @@ from .sampling import Sampler
 
 
 def solve_inverse(
-    displacement: Callable[[Array], Array], targets: Array, start: Array | None = None, tolerance_mm: float = 0.02
+    displacement: Callable[[Array], Array], targets: Array, start: Array | None = None, tolerance_mm: float = 0.05
 ) -> Array:
     """The positions x at which ``x + displacement(x)`` equals each ``(..., 3)`` target.
 
@@ -71,7 +71,7 @@ class Field:
 
     def resampled(self, grid: Grid) -> Self:
         """The field on another grid."""
-        return type(self)(grid, self.sample(grid.points()))
+        return type(self)(grid, self._sampler.on_grid(grid))
 
     def then(self, other: Self) -> Self:
         """The composition that maps by this field first and ``other`` second, on this grid."""

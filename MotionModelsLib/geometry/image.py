@@ -32,7 +32,7 @@ class Image:
 
     def resampled(self, grid: Grid, outside: float | None = None) -> "Image":
         """The image on another grid, without smoothing."""
-        return Image(grid, self.sample(grid.points(), outside))
+        return Image(grid, self._sampler.on_grid(grid) if outside is None else self.sample(grid.points(), outside))
 
     def planes(self) -> list["Image"]:
         """Each k plane as a slice."""

@@ -1,5 +1,8 @@
 """Fast trilinear sampling, built on OpenCV's 2D ``remap``."""
 
+import math
+from functools import lru_cache
+
 import cv2
 import numpy as np
 
@@ -33,7 +36,7 @@ class Sampler:
         planes, rows, columns = grid.shape
         self._per_stack = min(planes, max(_REMAP_LIMIT // rows, 1))
         stacks = -(-planes // self._per_stack)
-        values = np.asarray(array, np.float32).reshape(planes, rows, columns, -1)
+        self._values = values = np.ascontiguousarray(array, np.float32).reshape(planes, rows, columns, -1)
         if stacks > 1:
             values = np.pad(values, [(0, stacks * self._per_stack - planes), (0, 0), (0, 0), (0, 0)])
         tiles = values.reshape(stacks, self._per_stack * rows, columns, -1).swapaxes(0, 1)
@@ -48,6 +51,27 @@ class Sampler:
         index = self._to_index @ points.reshape(-1, 3).T
         index -= self._offset
         return self.at_index(index).reshape(points.shape[:-1] + self._value_shape)
+
+    def on_grid(self, grid: Grid) -> Array:
+        """Values at every voxel of a grid. Where its planes are parallel to planes of ours, no positions are built."""
+        steps, first = self.grid.inverse_axes @ grid.axes, self.grid.ras_to_index(grid.origin)
+        across = int(np.abs(steps[:, 2]).argmax())
+        within = [axis for axis in range(3) if axis != across]
+        drift = np.abs(steps[across, :2]) @ grid.size[:2] + np.abs(steps[within, 2]).sum() * grid.size[2]
+        if drift > 1e-3 or self._values.shape[3] > 4 or max(*grid.size, *self.grid.size) > _REMAP_LIMIT:
+            return self(grid.points())
+        planes = np.moveaxis(self._values, 2 - across, 0)
+        places = np.clip(first[across] + steps[across, 2] * np.arange(grid.size[2]), 0, len(planes) - 1)
+        matrix, flags = np.c_[steps[within, :2], first[within]], cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+
+        @lru_cache(2)
+        def plane(k: int) -> Array:
+            return cv2.warpAffine(planes[k], matrix, grid.size[:2], None, flags, cv2.BORDER_REPLICATE)
+
+        values = np.empty((*grid.shape, self._values.shape[3]), np.float32)
+        for out, place in zip(values, places.tolist(), strict=True):
+            cv2.addWeighted(plane(int(place)), 1 - place % 1, plane(math.ceil(place)), place % 1, 0, out)
+        return values.reshape(grid.shape + self._value_shape)
 
     def at_index(self, index: Array) -> Array:
         """Values ``(n, channels)`` at ``(3, n)`` float32 indices, whose rows are i, j and k."""

@@ -7,7 +7,7 @@ from ...geometry import Array, Grid
 from ...geometry.sampling import remap
 from .tuning import T
 
-_SAMPLE_MM = 2.8
+_SAMPLE_MM = T.sample
 _MOST_SAMPLES = 20_000
 
 
@@ -81,6 +81,7 @@ class Slab:
 
     def __init__(self, grid: Grid, layers: Array, layer_mm: float) -> None:
         self.to_index = np.linalg.inv(np.column_stack([grid.axes[:, :2], grid.normal * layer_mm])).astype(np.float32)
+        self.layers = len(layers)
         self._reach, self._rows = len(layers) // 2, layers.shape[1]
         self._last = np.array(grid.size[:2], np.float32) - 1
         padded = np.concatenate([layers[:1], layers, layers[-1:]])

@@ -8,9 +8,10 @@ import numpy as np
 from ...errors import InputError
 from ...geometry import Array, Frame, Grid, Image
 from ...registration.flow import has_anatomy, slice_flow, to_grey
+from . import contrast
 from .anatomy import Anatomy
 from .appearance import Features
-from .model import FREE, MOST_PLANES, Model, at_rest, finish, model_grid
+from .model import FREE, MOST_PLANES, Model, finish, model_grid
 from .plane import Memory
 from .smoothness import Modes
 from .tuning import T
@@ -124,21 +125,35 @@ def _near(reference: Sequence[Image], plane: Grid) -> bool:
     return any(image.grid.contains(points, 30.0).any() for image in reference)
 
 
+def _match_contrast(anatomy: Anatomy, ready: Sequence[Visits]) -> bool:
+    """Whether the reference has another contrast than the stream. If so, its planes are given the stream's."""
+    planes = [
+        (visits.grid, covered[0], [frame.image.array[0] for frame in visits.frames[-6:]])
+        for visits in ready
+        if visits.covered and (covered := anatomy.given_on(visits.grid))
+    ]
+    tried = [contrast.differs(*plane) for plane in planes[:: len(planes) // 6 + 1]]
+    if other := 2 * sum(tried) > len(tried):
+        for plane in planes:
+            anatomy.learn(plane[0], contrast.matched(*plane))
+    return other
+
+
 def calibrate(reference: Sequence[Image], ready: Sequence[Visits]) -> Model:
     """Fit a model to the waiting slices, starting from their optical flow."""
-    anatomy = Anatomy([*reference, *(visits.exhale() for visits in ready if not visits.covered)])
+    anatomy = Anatomy([*reference, *(v.exhale() for v in ready if not v.covered)])
     grids = [visits.grid for visits in ready]
     modes = Modes.downwards(model_grid(grids, [image.grid for image in reference]), FREE + 1)
     model = Model(anatomy, modes, inherited=None, shift=np.zeros(3), anchored=bool(reference))
+    model.other_contrast = _match_contrast(anatomy, ready)
     planes = model.add_planes(grids)
     arrivals = [(frame, plane) for plane, visits in zip(planes, ready, strict=True) for frame in visits.frames]
     for frame, plane in sorted(arrivals, key=lambda arrival: arrival[0].time_s):
         pixels = frame.image.array[0]
         if (features := plane.features.of_frame(pixels)) is not None:
-            model.remember(plane, Memory(features, frame.time_s, at_rest()), plane.flow(pixels, plane.given))
+            model.remember(plane, Memory.at_rest(features, frame.time_s, FREE + 1), plane.flow(pixels))
     for cycle in range(T.burst):
         finish(model.cycle(remeasure=cycle >= 2, minor=cycle >= 3))
         if cycle in (3, T.burst - 1):
             model.screen()
-    finish(model.publish())
     return model

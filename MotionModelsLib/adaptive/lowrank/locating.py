@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from ...geometry import Array
+from ...geometry import Array, Frame
 from .appearance import thumbnail
+from .fitting import weigh
 from .plane import Memory, Plane
 from .tuning import T
 
@@ -35,8 +36,7 @@ class Locator:
         self._slab, (self._chosen, self._weight) = plane.slab, _choose_samples(plane, guides)
         self.starts = np.array([guide.weights for guide in guides])
         self._thumbnails = np.array([guide.thumbnail for guide in guides])
-        steps = (plane.slab.to_index @ modes).transpose(2, 1, 0).reshape(3 * count, -1)
-        self._modes = np.take(plane.spread(steps), self._chosen, 1).reshape(count, 3, -1)
+        self._modes = np.take(plane.steps(modes), self._chosen, 2)
         self._rest = np.take(plane.rest, self._chosen, 1)
         flat = modes[..., :-1].reshape(-1, count - 1)
         self._metric = flat.T @ flat / len(modes)
@@ -62,6 +62,14 @@ class Locator:
             if step @ self._metric @ step < T.tol**2:
                 break
         return Fit(weights, precision, total / (2 * expected))
+
+
+def first_look(plane: Plane, frame: Frame, features: Array, modes: Array) -> Memory:
+    """A slice measured and weighted by its optical flow, which reaches further than the fit to intensities does."""
+    guide = Memory.at_rest(features, frame.time_s, modes.shape[2])
+    plane.measure(guide, plane.flow(frame.image.array[0]))
+    weigh([guide], modes, np.eye(modes.shape[2] - 1), summed=False)
+    return guide
 
 
 def _choose_samples(plane: Plane, guides: Sequence[Memory]) -> tuple[Array, Array]:

@@ -1,30 +1,29 @@
 """The learning side: planes and modes, improved in short steps, and published when a cycle of steps is whole."""
 
 from collections.abc import Generator, Iterator, Sequence
-from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 from scipy import sparse
 
 from ...errors import InputError
 from ...geometry import Array, Frame, Grid, Image, LinearMotion, MotionBasis
-from . import dynamics
+from . import contrast, dynamics
 from .anatomy import Anatomy, largest_family
 from .appearance import Slab
 from .fitting import improve, weigh
 from .locating import Fit, Locator
 from .plane import Memory, Plane, Residuals
 from .smoothness import Modes, interpolation
-from .trust import Habit
 from .tuning import T
-from .uncertainty import Uncertainty
 
 FREE = T.free
 """How many weights each slice sets. One more mode, the resting offset, always has the weight one."""
 MOST_PLANES = 128
 _MOST_NODES = 1_000_000
-_REACH_MM = 48.0
+_REACH_MM = T.reach
 
+Result = TypeVar("Result")
 Steps = Generator[float, None, None]
 """Work that pauses often. Each pause gives the work done since the last, in units of about a millisecond."""
 
@@ -45,40 +44,6 @@ def model_grid(planes: Sequence[Grid], others: Sequence[Grid]) -> Grid:
     return Grid(tuple(size), frame.index_to_ras(low - margin), frame.axes)
 
 
-def at_rest() -> Array:
-    """The weights of the reference."""
-    return np.eye(FREE + 1, dtype=np.float32)[-1]
-
-
-@dataclass(frozen=True)
-class View:
-    """One plane as the latency path sees it. ``rest`` is the weights at which the plane's own image was taken."""
-
-    locator: Locator
-    habit: Habit
-    rest: Array | float = 0.0
-
-
-@dataclass(frozen=True)
-class Published:
-    """The model as the latency path sees it."""
-
-    basis: MotionBasis
-    views: dict[Plane, View]
-    uncertainty: Uncertainty
-    shift: Array
-
-    def modes_at(self, plane: Plane) -> Array:
-        """The modes at a plane's cells, ``(cells, 3, modes)``, without the patient's shift."""
-        modes = self.basis.sample(plane.lattice.points().reshape(-1, 3)).swapaxes(1, 2).copy()
-        modes[..., -1] += self.shift
-        return modes
-
-    def motion(self, fit: Fit, view: View) -> LinearMotion:
-        """The motion of a fitted slice."""
-        return LinearMotion(self.basis, fit.weights - view.rest, self.uncertainty.of(fit, view.habit))
-
-
 class Model:
     """Modes and anatomy, with the slices that they are fitted to.
 
@@ -86,8 +51,6 @@ class Model:
     publishing adds the way back. ``inherited`` is the expected error, as a share of the motion, of modes that
     were given rather than found here; it is None for modes found here.
     """
-
-    published: Published
 
     def __init__(
         self, anatomy: Anatomy, modes: Modes, *, inherited: float | None, shift: Array, anchored: bool
@@ -100,7 +63,7 @@ class Model:
         self._sampling: dict[Plane, sparse.csr_array] = {}
         self._observed: list[Plane] = []
         self._known: dict[bytes, Plane] = {}
-        self._turn = 0
+        self._turn, self.other_contrast = 0, False
 
     def find(self, grid: Grid) -> Plane | None:
         """The plane that a slice lies in, if it is followed."""
@@ -123,7 +86,7 @@ class Model:
         normals = np.array([plane.grid.normal for plane in self.planes]).reshape(-1, 3)
         families = (np.abs(normals @ normals.T) > 0.9).sum(1)
         for plane, family in zip(self.planes, families, strict=True):
-            plane.emphasis = min(float(families.max() / family), T.cross)
+            plane.emphasis = T.lone if len(self.planes) == 1 else min(float(families.max() / family), T.cross)
         return planes
 
     def extend(self, exhale: Image) -> None:
@@ -134,35 +97,28 @@ class Model:
             grid = model_grid([plane.grid for plane in self.planes], [self.modes.grid])
             self.modes = Modes(grid, self.modes.sample(grid.points().reshape(-1, 3)))
             self._sampling, self._modes_at, self._observed = {}, {}, []
-        finish(self.publish())
+
+    @property
+    def error_share(self) -> float:
+        """The error that is left from too little learning, as a share of the motion."""
+        if self.inherited is None:
+            return 4.0 / (self.taught + 1)
+        return self.inherited / (1 + self.taught / 3) ** 0.5
+
+    def sampling(self, plane: Plane) -> sparse.csr_array:
+        """The matrix that takes values on the model's grid to a plane's cells."""
+        if plane not in self._sampling:
+            self._sampling[plane] = interpolation(self.modes.grid, plane.lattice.points().reshape(-1, 3))
+        return self._sampling[plane]
 
     def modes_at(self, plane: Plane) -> Array:
         """The modes at a plane's cells, ``(cells, 3, modes)``."""
         if plane not in self._modes_at:
-            if plane not in self._sampling:
-                self._sampling[plane] = interpolation(self.modes.grid, plane.lattice.points().reshape(-1, 3))
             values = self.modes.values
-            self._modes_at[plane] = (self._sampling[plane] @ values.reshape(len(values), -1)).reshape(
+            self._modes_at[plane] = (self.sampling(plane) @ values.reshape(len(values), -1)).reshape(
                 -1, *values.shape[1:]
             )
         return self._modes_at[plane]
-
-    def fit(self, plane: Plane, frame: Frame, features: Array) -> tuple[Fit, View]:
-        """A slice's weights under the published model. This is the latency path."""
-        view = self.published.views.get(plane)
-        if view is not None and view.habit.allows(fit := view.locator.fit(features), 0.5):
-            return fit, view
-        guide, modes = Memory(features, frame.time_s, at_rest()), self.published.modes_at(plane)
-        self.first_look(plane, frame, guide, modes)
-        if view is None:
-            view = View(Locator(plane, modes, [guide]), Habit([]))
-            return view.locator.fit(features), view
-        return min(fit, view.locator.fit(features, guide.weights), key=lambda fit: fit.misfit), view
-
-    def first_look(self, plane: Plane, frame: Frame, guide: Memory, modes: Array) -> None:
-        """Set a slice's weights from its optical flow, which reaches further than the fit to intensities does."""
-        plane.measure(guide, plane.flow(frame.image.array[0], self.anatomy.learnt[plane.grid].array[0]))
-        weigh([guide], modes, np.eye(modes.shape[2] - 1), summed=False)
 
     def screen(self) -> None:
         """Give slices that were remembered unjudged their misfit, and forget those that fit far worse than most."""
@@ -233,7 +189,7 @@ class Model:
         for _ in planes:
             plane = planes[self._turn % len(planes)]
             self._turn += 1
-            residuals = Residuals(plane) if T.learn_t and plane.fresh >= T.fresh and self.cycles > 4 else None
+            residuals = Residuals(plane) if T.learn_t and (plane.fresh >= T.fresh or self.cycles < T.early) and self.cycles > T.first_t else None
             for memory in list(plane.memories):
                 measured = plane.measure(memory, (self.modes_at(plane) @ memory.weights).T)
                 if residuals:
@@ -249,47 +205,24 @@ class Model:
         """Move towards the motion-compensated mean. The given image keeps a share, so that rest stays where it was."""
         mean = plane.features.corrected(self.anatomy.learnt[plane.grid].array[0], residuals.mean())
         count = len(plane.memories)
-        self.anatomy.learn(plane.grid, plane.given + (mean - plane.given) * min(count / (count + 2), T.anchor))
+        if self.other_contrast:
+            mean = contrast.realigned(plane.grid, plane.given, mean)
+        else:
+            mean = plane.given + (mean - plane.given) * min(count / (count + T.half), T.anchor)
+        self.anatomy.learn(plane.grid, mean)
         self._build_slab(plane)
         plane.fresh = 0
 
     def _build_slab(self, plane: Plane) -> None:
         layers, layer_mm = self.anatomy.layers(plane.grid)
+        plane.rest_pixels = layers[len(layers) // 2].copy()
         plane.slab = Slab(plane.grid, plane.features.of_layers(layers), layer_mm)
 
-    def publish(self) -> Steps:
-        """Prepare the latency path's copy of the model, and then put it in place."""
-        grid, views, rests = self.modes.grid, {}, self._rests()
-        fields = np.moveaxis(self.modes.values.reshape(*grid.shape, 3, -1), -1, 0).copy()
-        fields[-1] -= self.shift
-        basis = MotionBasis(grid, fields)
-        basis.sample(grid.origin)
-        yield self.modes.cost / 2
-        shown = np.zeros(len(self.modes.values), np.float32)
-        for plane in self.planes:
-            if plane.memories:
-                locator = Locator(plane, self.modes_at(plane), plane.memories)
-                views[plane] = View(locator, Habit(plane.memories), rests.get(plane, 0.0))
-                shown += self._sampling[plane].T @ plane.evidence()
-                yield 0.5 + plane.rest.shape[1] / 10000
-        uncertainty = Uncertainty(self.modes, shown, self.memories(), self.inherited)
-        self.published = Published(basis, views, uncertainty, self.shift)
-        yield self.modes.cost / 2
 
-    def _rests(self) -> dict[Plane, Array]:
-        """Without a reference each plane's image has its own exhale. Their least deep slices show how these differ."""
-        if self.anchored or not T.rests:
-            return {}
-        exhales = {}
-        for plane in self.planes:
-            if len(plane.memories) >= 6:
-                weights = np.array([memory.weights for memory in plane.memories])
-                exhales[plane] = weights[weights[:, 0] <= np.quantile(weights[:, 0], T.rests)].mean(0)
-        common = np.mean(list(exhales.values()), 0) if exhales else 0.0
-        return {plane: exhale - common for plane, exhale in exhales.items()}
-
-
-def finish(steps: Iterator[float]) -> None:
+def finish(steps: Generator[float, None, Result]) -> Result:
     """Do paused work to its end."""
-    for _ in steps:
-        pass
+    while True:
+        try:
+            next(steps)
+        except StopIteration as stop:
+            return stop.value

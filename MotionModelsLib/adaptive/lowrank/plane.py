@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Self
 
 import cv2
 import numpy as np
@@ -29,6 +30,12 @@ class Memory:
     curvature: Array = field(init=False)
     pull: Array = field(init=False)
     trust: Array = field(init=False)
+    stray: Array = field(init=False)
+
+    @classmethod
+    def at_rest(cls, features: Array, time_s: float, modes: int) -> Self:
+        """A slice whose weights are not known yet. The last weight is always one."""
+        return cls(features, time_s, np.eye(modes, dtype=np.float32)[-1])
 
     @cached_property
     def thumbnail(self) -> Array:
@@ -45,6 +52,7 @@ class Plane:
     """Motion in a plane is described at a lattice of cells, and pixels' evidence is pooled into those cells."""
 
     slab: Slab
+    rest_pixels: Array
 
     def __init__(self, grid: Grid, given: Array, known: Array) -> None:
         self.grid, self.features = grid, Features(grid)
@@ -70,9 +78,9 @@ class Plane:
         narrow = samples.reshape(-1, len(self._across)) @ self._across
         return (self._down.T @ narrow.reshape(len(samples), len(self._down), -1)).reshape(len(samples), -1)
 
-    def flow(self, pixels: Array, rest: Array) -> Array:
-        """The RAS motion ``(3, cells)`` within the plane that optical flow finds from a slice to ``rest``."""
-        flow = slice_flow(to_grey(pixels), to_grey(rest), float(self.grid.spacing[:2].mean()))
+    def flow(self, pixels: Array) -> Array:
+        """The RAS motion ``(3, cells)`` within the plane that optical flow finds from a slice to rest."""
+        flow = slice_flow(to_grey(pixels), to_grey(self.rest_pixels), float(self.grid.spacing[:2].mean()))
         steps = flow[np.ix_(self.features.rows, self.features.columns)].reshape(-1, 2).T.copy()
         return (self.grid.axes[:, :2] @ (self.pool(steps) / self._area)).astype(np.float32)
 
@@ -81,17 +89,29 @@ class Plane:
         shown = [memory.curvature[:3].sum(0) for memory in self.memories[-4:]]
         return np.mean(shown, 0) if shown else np.zeros_like(self._area)
 
+    def stray(self) -> Array:
+        """At each cell, :meth:`evidence` times the square of the motion that the latest slices still asked for."""
+        return np.mean([memory.stray for memory in self.memories[-12:]], 0)
+
+    def steps(self, modes: Array) -> Array:
+        """Modes ``(cells, 3, modes)`` as steps through the slab at every sample, ``(modes, 3, samples)``."""
+        steps = (self.slab.to_index @ modes).transpose(2, 1, 0)
+        return self.spread(steps.reshape(-1, len(modes))).reshape(*steps.shape[:2], -1)
+
+    def residual(self, features: Array, expected: Array) -> Array:
+        """What a slice shows beyond what is expected, once their contrasts are equal."""
+        seen = features.ravel() if self.known is None else np.where(self.known, features.ravel(), expected)
+        return seen * (float(expected @ expected) / (float(seen @ seen) + 1e-20)) ** 0.5 - expected
+
     def measure(self, memory: Memory, motion: Array) -> tuple[Array, Array]:
         """Linearise a slice's misfit at RAS ``motion`` ``(3, cells)``. Returns where its samples rest, and residuals."""
         index = self.spread(self.slab.to_index @ motion)
         index += self.rest
-        sampled, seen = self.slab.sample(index), memory.features.ravel()
-        slopes = self.slab.to_index.T @ sampled[1:]
-        products = np.empty((10, len(seen)), np.float32)
+        sampled = self.slab.sample(index)
+        slopes, residual = self.slab.to_index.T @ sampled[1:], self.residual(memory.features, sampled[0])
         if self.known is not None:
             slopes *= self.known
-            seen = np.where(self.known, seen, sampled[0])
-        residual = seen * np.sqrt((sampled[0] @ sampled[0]) / (seen @ seen)) - sampled[0]
+        products = np.empty((10, len(residual)), np.float32)
         for row, (a, b) in enumerate(PAIRS):
             np.multiply(slopes[a], slopes[b], out=products[row])
         np.multiply(slopes, residual, out=products[6:9])
@@ -99,16 +119,17 @@ class Plane:
         pooled = self.pool(products)
         memory.trust = self._trust(pooled)
         pooled *= memory.trust
-        memory.curvature = pooled[:6]
+        memory.curvature = pooled[:6].copy()
+        memory.stray = np.square(pooled[6:9]).sum(0) / (pooled[:3].sum(0) + 1e-9)
         memory.pull = pooled[6:9] + np.einsum("abc,bc->ac", pooled[UNPACK], motion)
         return index, residual
 
     def _trust(self, pooled: Array) -> Array:
         """Each cell's weight: low where it fits badly or shows only noise, and capped where edges are strong."""
         texture, misfit = pooled[:3].sum(0), pooled[9]
-        weight = T.eta * self.emphasis / (misfit / self._area + T.floor**2)
+        weight = T.eta / (misfit / self._area + T.floor**2)
         weight *= texture**2 / (texture**2 + (T.wiener * misfit) ** 2 + 1e-20)
-        return weight / (1 + T.cap**2 * weight * texture)
+        return self.emphasis * weight / (1 + T.cap**2 * weight * texture)
 
     def remember(self, memory: Memory, capacity: int) -> None:
         """Keep a slice. Past the capacity the oldest goes, unless it is among the deepest breaths."""

@@ -7,7 +7,7 @@ import numpy as np
 from ...errors import InputError
 from ...geometry import Image, MotionBasis, MotionPrior
 from .anatomy import Anatomy
-from .model import FREE, Model, finish, model_grid
+from .model import FREE, Model, model_grid
 from .recovery import translated
 from .smoothness import Modes
 
@@ -26,13 +26,11 @@ def from_prior(prior: MotionPrior, reference: Sequence[Image]) -> Model:
     base = np.zeros((int(np.prod(grid.size)), 3, FREE + 1), np.float32)
     base[..., : len(mixing)] = prior.basis.sample(grid.points().reshape(-1, 3)).swapaxes(1, 2) @ mixing.T
     model = Model(Anatomy(reference), Modes(grid, base), inherited=prior.error_share, shift=np.zeros(3), anchored=True)
-    finish(model.publish())
     return model
 
 
-def to_prior(model: Model) -> MotionPrior:
+def to_prior(model: Model, basis: MotionBasis) -> MotionPrior:
     """The modes and the states seen, as the start of a model on another reference."""
-    basis = model.published.basis
     weights = np.array([np.zeros(FREE), *(memory.weights[:FREE] for memory in model.memories())])
     if len(weights) < 20:
         weights = np.vstack([np.eye(FREE) * np.sqrt(FREE + 1), np.zeros(FREE)])

@@ -7,9 +7,9 @@ import numpy as np
 
 from ...geometry import Array, Frame, Grid, Image, PullField
 from .anatomy import Anatomy
-from .locating import Locator
+from .locating import Locator, first_look
 from .model import Model
-from .plane import Memory, Plane
+from .plane import Plane
 from .smoothness import Modes
 from .trust import FOREIGN_MISFIT
 
@@ -62,9 +62,7 @@ def _fit_shift(model: Model, plane: Plane, frame: Frame, features: Array) -> tup
     modes = model.modes_at(plane)
     shifts = np.broadcast_to(np.eye(3, dtype=np.float32) * -_SHIFT_MM, (len(modes), 3, 3))
     modes = np.concatenate([modes[..., :1], shifts, modes[..., -1:]], 2)
-    guide = Memory(features, frame.time_s, np.eye(5, dtype=np.float32)[-1])
-    model.first_look(plane, frame, guide, modes)
-    fit = Locator(plane, modes, [guide]).fit(features)
+    fit = Locator(plane, modes, [first_look(plane, frame, features, modes)]).fit(features)
     return _SHIFT_MM * fit.weights[1:4].astype(float), fit.misfit
 
 

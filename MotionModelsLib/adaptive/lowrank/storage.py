@@ -6,7 +6,7 @@ from ...geometry import Array, Frame, Image
 from ...geometry.packing import nest_each, pack_image, unnest_each, unpack_grid, unpack_image
 from .anatomy import Anatomy
 from .calibration import Visits
-from .model import Model, finish
+from .model import Model
 from .plane import Memory, Plane
 from .smoothness import Modes
 
@@ -45,6 +45,7 @@ def pack_model(model: Model) -> dict[str, Array]:
         "inherited": np.array(np.nan if model.inherited is None else model.inherited),
         "shift": model.shift,
         "anchored": np.array(model.anchored),
+        "other_contrast": np.array(model.other_contrast),
         "counts": np.array([model.cycles, model.taught, model.seeded]),
         **pack_images("given", model.anatomy.given),
         **nest_each("plane", [_pack_plane(plane, model.anatomy) for plane in model.planes]),
@@ -69,6 +70,7 @@ def unpack_model(arrays: dict[str, Array]) -> Model:
     anatomy, parts = Anatomy(unpack_images("given", arrays)), unnest_each("plane", arrays)
     known = {"shift": arrays["shift"], "anchored": bool(arrays["anchored"])}
     model = Model(anatomy, modes, inherited=None if np.isnan(inherited) else inherited, **known)
+    model.other_contrast = bool(arrays["other_contrast"])
     rests = [unpack_image("rest", part) for part in parts]
     for rest in rests:
         anatomy.learn(rest.grid, rest.array[0])
@@ -78,5 +80,4 @@ def unpack_model(arrays: dict[str, Array]) -> Model:
             model.remember(plane, memory)
             memory.serial = int(facts[2])
     model.cycles, model.taught, model.seeded = (int(count) for count in arrays["counts"])
-    finish(model.publish())
     return model

@@ -13,6 +13,7 @@ from . import priors, recovery, storage
 from .calibration import Waiting, calibrate
 from .model import MOST_PLANES, Model, Steps, finish
 from .plane import Memory, Plane
+from .published import Published, publish
 from .trust import Judge
 from .tuning import T
 
@@ -32,37 +33,33 @@ class LowRankTracker(Tracker):
         self.adapt = adapt
         given = list(reference or ([prior.reference] if prior else []))
         self._waiting, self._judge, self._recovery = Waiting(given), Judge(), recovery.Recovery()
-        self._model = priors.from_prior(prior, given) if prior else None
+        self._model: Model | None = None
+        self._published: Published
         self._lesson: Callable[[], None] | None = None
         self._steps: Steps | None = None
         self._credit, self._unlearnt, self._probation = 0.0, 0, 0
+        if prior is not None:
+            self._adopt(priors.from_prior(prior, given))
 
     def estimate(self, frame: Frame) -> Estimate:
-        self._lesson, model = None, self._model
-        plane = model and self._plane(model, frame.image.grid)
-        if model is None or plane is None:
+        self._lesson, model, time_s = None, self._model, frame.time_s
+        if model is None or (plane := self._plane(model, frame.image.grid)) is None:
             if not self._waiting.admits(frame, followed=len(model.planes) if model else 0):
-                return Estimate(frame.time_s, Status.BLANK)
+                return Estimate(time_s, Status.BLANK)
             self._lesson = partial(self._wait, frame)
-            return Estimate(frame.time_s, Status.UNKNOWN_PLANE if model else Status.CALIBRATING)
-        features = plane.features.of_frame(frame.image.array[0])
-        if features is None:
-            return Estimate(frame.time_s, Status.BLANK)
-        fit, view = model.fit(plane, frame, features)
+            return Estimate(time_s, Status.UNKNOWN_PLANE if model else Status.CALIBRATING)
+        if (features := plane.features.of_frame(frame.image.array[0])) is None:
+            return Estimate(time_s, Status.BLANK)
+        published, last = self._published, self._judge.last
+        fit, view = published.fit(plane, frame, features, last[1] if last and 0 < time_s - last[0] < 0.4 else None)
         self.fit = fit
-        published = model.published
-        status = self._judge.status(
-            frame.time_s, fit, view.habit, published.uncertainty.exhale, published.uncertainty.travel_mm
-        )
+        status = self._judge.status(time_s, fit, view.habit, published.repertoire)
         if status == Status.OK:
-            self._lesson = partial(
-                self._study, model, plane, Memory(features, frame.time_s, fit.weights.copy(), fit.misfit)
-            )
+            self._lesson = partial(self._study, model, plane, Memory(features, time_s, fit.weights.copy(), fit.misfit))
+            status = Status.RECOVERING if self._probation else status
         elif status != Status.RECOVERING:
             self._lesson = partial(self._recover, model, plane, frame, features)
-        if status == Status.OK and self._probation:
-            status = Status.RECOVERING
-        return Estimate(frame.time_s, status, published.motion(fit, view))
+        return Estimate(time_s, status, published.motion(fit, view, features))
 
     def learn(self) -> None:
         lesson, self._lesson = self._lesson, None
@@ -75,8 +72,8 @@ class LowRankTracker(Tracker):
             return None
         if (features := plane.features.of_frame(frame.image.array[0])) is None:
             return None
-        fit, view = model.fit(plane, frame, features)
-        return model.published.motion(fit, view) if view.habit.allows(fit) else None
+        fit, view = self._published.fit(plane, frame, features)
+        return self._published.motion(fit, view, features) if view.habit.allows(fit) else None
 
     @property
     def calibration(self) -> float:
@@ -87,7 +84,7 @@ class LowRankTracker(Tracker):
 
     def prior(self) -> MotionPrior | None:
         """The model as the start of one on another reference. None until calibrated."""
-        return self._model and priors.to_prior(self._model)
+        return self._model and priors.to_prior(self._model, self._published.basis)
 
     def state(self) -> dict[str, Array]:
         arrays = nest_each("waiting", [storage.pack_visits(visits) for visits in self._waiting.planes])
@@ -108,6 +105,7 @@ class LowRankTracker(Tracker):
 
     def _adopt(self, model: Model) -> None:
         self._model, self._steps, self._waiting.reference = model, None, model.anatomy.given
+        self._published = finish(publish(model))
         self.version += 1
 
     def _plane(self, model: Model, grid: Grid) -> Plane | None:
@@ -130,8 +128,7 @@ class LowRankTracker(Tracker):
 
     def _recover(self, model: Model, plane: Plane, frame: Frame, features: Array) -> None:
         if self.adapt and (shift := self._recovery.misfitted(model, plane, frame, features)) is not None:
-            self._adopt(fresh := recovery.moved(model, shift))
-            finish(fresh.publish())
+            self._adopt(recovery.moved(model, shift))
             self._probation = _PROBATION
 
     def _study(self, model: Model, plane: Plane, memory: Memory) -> None:
@@ -153,5 +150,5 @@ class LowRankTracker(Tracker):
 
     def _cycle(self, model: Model) -> Steps:
         yield from model.cycle()
-        yield from model.publish()
+        self._published = yield from publish(model)
         self.version += 1

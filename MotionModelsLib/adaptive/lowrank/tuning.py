@@ -51,7 +51,7 @@ T = SimpleNamespace(
     burst=8,
 )
 T.__dict__.update(
-    rests=0.3,
+    rests=0.3, g_reach=9.0, g_on=0, differs=0.88, mix=0.0, debug=0, g_win=4.0, g_eps=0.03, half=2, early=0, first_t=4, lone=10.0, few=1, d_reach=20.0, d_win=7.0, d_lam=0.02, reach=48, sample=2.8,
     total=1000,
     most=150,
     seed_until=150,
@@ -94,7 +94,7 @@ T.__dict__.update(
     anchor=0.9,
     s_env=0.7,
     s_plain=0.7,
-    c_plain=0.1,
-    c_env=0.15,
+    c_plain=0.2,
+    c_env=0.5,
 )
 T.__dict__.update(json.loads(os.environ.get("LR", "{}")))
