@@ -4,7 +4,7 @@
     python benchmarks/forecast.py --slices   # also from the cine's pixels, through `track --ahead-ms`
 
 The forecaster's constants were chosen on the signals marked "tuned". The peer gets, on each signal, the best of
-eighteen settings, chosen with hindsight. Scoring starts after 20 s; a missing forecast counts as the last value held.
+eighteen settings, chosen with hindsight. Scoring starts after 20 s; "frames" is the share scored.
 """
 
 import argparse
@@ -75,6 +75,8 @@ def compare(
 ) -> None:
     """Print one row. The peers forecast from ``seen``."""
     scored = (times_s >= times_s[0] + WARM_UP_S - 1e-6) & (times_s + ahead_s <= times_s[-1] + 1e-3)
+    given = np.isfinite(forecasts).all((1, 2))
+    share, scored = given[scored].mean(), scored & given
     columns = [np.interp(times_s + ahead_s, times_s, column) for column in truth.reshape(len(truth), -1).T]
     later = np.column_stack(columns).reshape(truth.shape)
 
@@ -85,11 +87,13 @@ def compare(
     peer = min(errors(ridge(seen, steps, *setting)).mean() for setting in settings)
     held, missed = errors(seen).mean(), errors(forecasts)
     figures = f"{held:6.2f}{peer:7.2f}{missed.mean():7.2f}{missed.mean() / held:11.2f}"
-    print(f"{name:34}{figures}{np.mean(missed <= radii[scored]):11.1%}{radii[scored].mean():8.2f}", flush=True)
+    print(
+        f"{name:34}{figures}{np.mean(missed <= radii[scored]):11.1%}{radii[scored].mean():8.2f}{share:8.0%}", flush=True
+    )
 
 
 def from_slices(name: str) -> None:
-    """The whole product on a cine series, with the peers forecasting from its own estimates."""
+    """The whole product on a cine series, on the frames where it trusts its forecast. The peers use its estimates."""
     folder = shared(f"real/liver-cine/{name}")
     truth = np.load(folder / "truth.npz")["ras"]
     with tempfile.TemporaryDirectory() as out:
@@ -97,11 +101,11 @@ def from_slices(name: str) -> None:
         count = truth.shape[1]
         now, ahead = (read_traces(Path(out, table), count, range(count)) for table in ("points.csv", "forecast.csv"))
     trusted = np.flatnonzero(np.isfinite(now[:, 0, 1]))
-    seen = now[trusted[(trusted.searchsorted(np.arange(len(now)), "right") - 1).clip(0)], :, 1:4]
-    forecasts = np.where(np.isnan(ahead[..., 1:4]), seen, ahead[..., 1:4])
-    compare(
-        f"slices {name}", np.arange(len(now)) / 6, truth, CINE_AHEAD_S, seen, forecasts, np.nan_to_num(ahead[..., 4])
+    seen = np.apply_along_axis(
+        lambda values: np.interp(np.arange(len(now)), trusted, values[trusted]), 0, now[..., 1:4]
     )
+    forecasts = ahead[..., 1:4]
+    compare(f"slices {name}", np.arange(len(now)) / 6, truth, CINE_AHEAD_S, seen, forecasts, ahead[..., 4])
 
 
 def main() -> None:
@@ -109,7 +113,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--slices", action="store_true")
     arguments = parser.parse_args()
-    print(f"{'':34}{'held':>6}{'ridge':>7}{'ours':>7}{'ours/held':>11}{'in radius':>11}{'radius':>8}")
+    print(f"{'':34}{'held':>6}{'ridge':>7}{'ours':>7}{'ours/held':>11}{'in radius':>11}{'radius':>8}{'frames':>8}")
     for name, times_s, positions, ahead_s in signals():
         title = f"{name}, {1000 * ahead_s:.0f} ms{', tuned' * (name in TUNED)}"
         compare(title, times_s, positions, ahead_s, positions, *ours(times_s, positions, ahead_s))

@@ -27,14 +27,11 @@ _PER_SAMPLE = ("_times", "_run_start", "_values", "_baseline", "_predicted", "_e
 
 
 class Predictor(Resumable):
-    """Call :meth:`predict` with each sample, deliver the result, then call :meth:`learn`.
-
-    ``metric`` gives the size of a change c as ``sqrt(c @ metric @ c)``. It is the identity unless set.
-    """
+    """Call :meth:`predict` with each sample, deliver the result, then call :meth:`learn`."""
 
     STATE = (
         *_PER_SAMPLE,
-        *("metric", "_count", "_judged", "_shift_s", "_fitted_s", "_step_s", "_axes", "_examples", "_norms"),
+        *("_count", "_judged", "_shift_s", "_fitted_s", "_step_s", "_axes", "_examples", "_norms"),
         *("_linear", "_local", "_covariance", "_recent", "_scores", "_scored", "_scale", "_errors"),
     )
 
@@ -43,7 +40,6 @@ class Predictor(Resumable):
         self._reset(0)
 
     def _reset(self, channels: int) -> None:
-        self.metric = np.eye(channels)
         self._times, self._run_start, self._expected = np.zeros((3, _HISTORY))
         self._values, self._baseline, self._predicted = np.zeros((3, _HISTORY, channels))
         self._count, self._judged, self._shift_s, self._fitted_s, self._step_s = 0, 0, 0.0, -math.inf, 0.2
@@ -139,9 +135,8 @@ class Predictor(Resumable):
         if len(chosen) < _FEWEST_EXAMPLES:
             return
         samples, changes = samples[chosen], outcomes[chosen] - self._values[samples[chosen]]
-        root = _square_root(self.metric)
-        _, sizes, directions = np.linalg.svd((outcomes[chosen] - outcomes[chosen].mean(0)) @ root, full_matrices=False)
-        self._axes = root @ directions[:_COMPONENTS].T / max(sizes[0] / math.sqrt(len(chosen)), 1e-3)
+        _, sizes, directions = np.linalg.svd(outcomes[chosen] - outcomes[chosen].mean(0), full_matrices=False)
+        self._axes = directions[:_COMPONENTS].T / max(sizes[0] / math.sqrt(len(chosen)), 1e-3)
         self._step_s = interval * math.ceil(0.095 / interval)
         self._examples = self._features(samples)
         products = self._examples @ self._examples.T
@@ -150,7 +145,7 @@ class Predictor(Resumable):
         kernel = products + _local_kernel(products, self._norms[:, None], self._norms) * np.exp(
             -abs(age[:, None] - age)
         )
-        weights = _robust_solve(kernel, changes, root)
+        weights = _robust_solve(kernel, changes)
         self._linear, self._local = self._examples.T @ weights, weights * np.exp(-age)[:, None]
 
     def _judge(self, sample: int) -> None:
@@ -161,21 +156,22 @@ class Predictor(Resumable):
         if not seen[0]:
             return
         error = outcomes[0] - self._predicted[sample]
-        size = float(error @ self.metric @ error)
+        size = float(error @ error)
         self._scores[self._scored % _ERRORS] = math.sqrt(size) / self._expected[sample] if self._expected[sample] else 1
         self._scored += 1
         interval = self._times[sample] - self._times[sample - 1]
         # A wild error widens the radius at once, through the recent size, but does not linger in the usual one.
-        limit = 4 * np.sum(self._covariance * self.metric) + _SMALL_MM**2 if self._scored > _FEWEST_ERRORS else size
+        limit = 4 * np.trace(self._covariance) + _SMALL_MM**2 if self._scored > _FEWEST_ERRORS else size
         tamed = np.outer(error, error) * (limit / size if size > limit else 1)
         self._covariance += max(1 / self._scored, interval / _USUAL_S) * (tamed - self._covariance)
         self._recent += max(1 / self._scored, -math.expm1(-interval / _RECENT_S)) * (size - self._recent)
-        usual = max(float(np.sum(self._covariance * self.metric)), 1e-12)
+        usual = max(float(np.trace(self._covariance)), 1e-12)
         self._scale = math.sqrt((usual + self._recent) / 2)
         if self._scored >= _FEWEST_ERRORS:
             scores = np.sort(self._scores[: self._scored])
             rank = min(math.ceil(0.95 * (len(scores) + 1)), len(scores)) - 1
-            self._errors = _square_root(self._covariance / usual).T * (self._scale * scores[rank])
+            shape = np.linalg.cholesky(self._covariance / usual + 1e-10 * np.eye(len(error)))
+            self._errors = shape.T * (self._scale * scores[rank])
 
 
 def _local_kernel(products: Array, norms: Array, example_norms: Array) -> Array:
@@ -184,15 +180,9 @@ def _local_kernel(products: Array, norms: Array, example_norms: Array) -> Array:
     return np.exp(distances * (-1 / _LENGTH_SCALE)) * (products * (_LOCAL_WEIGHT / 2) + _LOCAL_WEIGHT)
 
 
-def _robust_solve(kernel: Array, changes: Array, root: Array) -> Array:
+def _robust_solve(kernel: Array, changes: Array) -> Array:
     """Kernel weights, solved a second time with less trust in the examples that fitted worst."""
     first = cho_solve(cho_factor(kernel + _NOISE * np.eye(len(kernel)), check_finite=False), changes)
-    misfit = np.linalg.norm(first @ root, axis=1)
+    misfit = np.linalg.norm(first, axis=1)
     noise = _NOISE * np.clip(misfit / (np.median(misfit) + 1e-12), 0.5, 1e3)
     return cho_solve(cho_factor(kernel + np.diag(noise), check_finite=False), changes)
-
-
-def _square_root(matrix: Array) -> Array:
-    """R with ``R @ R.T`` equal to a symmetric matrix that has no negative eigenvalue."""
-    sizes, directions = np.linalg.eigh(matrix)
-    return directions * np.sqrt(np.maximum(sizes, 0))

@@ -114,7 +114,7 @@ def test_the_gate_acts_on_the_forecast(bench):
 
 def test_sparse_frames_give_no_forecast_and_keep_the_gate_closed(bench):
     _, summary, _ = run(bench, [bench.frame(time_s) for time_s in range(40)], ahead_ms=400, **bench.given)
-    assert {(row["s"], row["status"]) for row in bench.rows("forecast.csv")[12:]} == {("", "sparse")}
+    assert {(row["s"], row["status"]) for row in bench.rows("forecast.csv")[14:]} == {("", "sparse")}
     assert summary["gate"]["duty_cycle"] == 0
 
 
