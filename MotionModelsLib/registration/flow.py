@@ -37,11 +37,16 @@ def slice_flow(fixed: Array, moving: Array, pixel_mm: float) -> Array:
     return cv2.GaussianBlur(flow, (0, 0), _SMOOTHING_MM / pixel_mm)[:rows, :columns]
 
 
+def warp(moving: Array, flow: Array, *, cubic: bool = False) -> Array:
+    """``moving(x + flow(x))``."""
+    j, i = np.indices(flow.shape[:2], np.float32)
+    method = cv2.INTER_CUBIC if cubic else cv2.INTER_LINEAR
+    return cv2.remap(moving, i + flow[..., 0], j + flow[..., 1], method, borderMode=cv2.BORDER_REPLICATE)
+
+
 def agreement(fixed: Array, moving: Array, flow: Array, pixel_mm: float) -> float:
     """The correlation of the slices' fine detail after registration. Outlines of two people agree; vessels do not."""
-    j, i = np.indices(fixed.shape, np.float32)
-    warped = cv2.remap(moving, i + flow[..., 0], j + flow[..., 1], cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
-    first, second = _detail(fixed, pixel_mm), _detail(warped, pixel_mm)
+    first, second = _detail(fixed, pixel_mm), _detail(warp(moving, flow), pixel_mm)
     return float(np.vdot(first, second) / (np.sqrt(np.vdot(first, first)) * np.sqrt(np.vdot(second, second)) + 1e-6))
 
 

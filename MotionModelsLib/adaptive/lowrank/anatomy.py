@@ -1,6 +1,7 @@
 """The anatomy at rest, held as one image per plane and, where they stack or one was given, a volume."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 
@@ -27,7 +28,7 @@ def largest_family(grids: Sequence[Grid]) -> list[int]:
     first = int(alike.sum(1).argmax())
     heights = {int(n): float(grids[n].origin @ normals[first]) for n in np.flatnonzero(alike[first])}
     order = sorted(heights, key=heights.__getitem__)
-    return [order[0], *(b for a, b in zip(order, order[1:], strict=False) if heights[b] - heights[a] >= _COPLANAR_MM)]
+    return [order[0], *(b for a, b in pairwise(order) if heights[b] - heights[a] >= _COPLANAR_MM)]
 
 
 def stack(slices: Sequence[Image]) -> Image:

@@ -3,11 +3,15 @@
 import cv2
 import numpy as np
 
+from ...errors import InputError
 from ...geometry import Array, Grid
 from ...geometry.sampling import remap
-from .tuning import T
 
-_SAMPLE_MM = T.sample
+_SAMPLE_MM = 2.8
+_BACKGROUND_MM = 28.0
+_OFFSET = 0.15  # of the mean intensity
+FEATURE_NOISE = 0.005
+"""The least error that a feature is credited with."""
 _MOST_SAMPLES = 20_000
 
 
@@ -16,13 +20,16 @@ class Features:
 
     def __init__(self, grid: Grid) -> None:
         pixel = grid.spacing[:2]
+        if min(grid.size[:2]) < 16 or min(pixel * grid.size[:2]) < 40:
+            size = f"{grid.size[0]}×{grid.size[1]} pixels of {pixel[0]:.3g} mm"
+            raise InputError(f"a slice of {size} is too small to track; each side needs 16 pixels and 40 mm")
         sample_mm = max(_SAMPLE_MM, np.sqrt(np.prod(pixel * grid.size[:2]) / _MOST_SAMPLES))
         self.stride = np.maximum(np.round(sample_mm / pixel), 1).astype(int)
         self.columns, self.rows = (np.arange(0, n, step) for n, step in zip(grid.size, self.stride, strict=False))
         self._pick = np.s_[:: self.stride[1], :: self.stride[0]]
-        sigmas = np.maximum(T.smooth * self.stride, 0.6)
+        sigmas = np.maximum(0.5 * self.stride, 0.6)
         self._kernels = [cv2.getGaussianKernel(2 * round(2.2 * s) + 1, s, cv2.CV_32F) for s in sigmas]
-        self._box = tuple(int(n) for n in 2 * np.round(T.wide / 2 / (pixel * self.stride)) + 1)
+        self._box = tuple(int(n) for n in 2 * np.round(_BACKGROUND_MM / 2 / (pixel * self.stride)) + 1)
 
     def of_frame(self, pixels: Array) -> Array | None:
         """The features of a slice, or None if it is blank or holds values that are not numbers."""
@@ -62,7 +69,7 @@ def _compress(values: Array, scale: float) -> Array:
     """A square root keeps bright fat from outvoting soft tissue; its offset keeps dark noise from doing so."""
     values *= np.float32(1 / scale)
     np.maximum(values, 0, out=values)
-    values += T.offset
+    values += _OFFSET
     return np.sqrt(values, out=values)
 
 
@@ -85,7 +92,7 @@ class Slab:
         self._reach, self._rows = len(layers) // 2, layers.shape[1]
         self._last = np.array(grid.size[:2], np.float32) - 1
         padded = np.concatenate([layers[:1], layers, layers[-1:]])
-        across = (padded[2:] - padded[:-2]) * np.float32(T.slope / 2)
+        across = (padded[2:] - padded[:-2]) * 0.5
         tall = layers.reshape(-1, layers.shape[2])
         slopes = [np.gradient(layers, axis=axis).reshape(tall.shape) for axis in (2, 1)]
         self._tall = cv2.merge([tall, *slopes, across.reshape(tall.shape)])

@@ -11,10 +11,11 @@ from ...registration.flow import has_anatomy, slice_flow, to_grey
 from . import contrast
 from .anatomy import Anatomy
 from .appearance import Features
-from .model import FREE, MOST_PLANES, Model, finish, model_grid
+from .learning import FIRST_CYCLES, Learner, finish
+from .locating import Locator
+from .model import MOST_PLANES, Model
+from .modes import FREE, Modes, model_grid
 from .plane import Memory
-from .smoothness import Modes
-from .tuning import T
 
 _FEWEST_SLICES = 30
 _SHORTEST_S = 8.0
@@ -81,10 +82,6 @@ class Waiting:
         """Whether a slice shows anything. Raises if it can never be used. ``followed`` counts the model's planes."""
         grid = frame.image.grid
         if self.find(grid) is None:
-            if min(grid.size[:2]) < 16 or min(grid.spacing[:2] * grid.size[:2]) < 40:
-                raise InputError(
-                    f"a slice of {grid.size[0]}×{grid.size[1]} pixels is too small: 16 pixels and 40 mm a side are needed"
-                )
             if len(self.planes) + followed >= MOST_PLANES:
                 raise InputError(f"the slices lie in more than {MOST_PLANES} planes; each plane must keep its position")
             if self.reference and not (self.planes or followed) and not _near(self.reference, grid):
@@ -143,17 +140,30 @@ def calibrate(reference: Sequence[Image], ready: Sequence[Visits]) -> Model:
     """Fit a model to the waiting slices, starting from their optical flow."""
     anatomy = Anatomy([*reference, *(v.exhale() for v in ready if not v.covered)])
     grids = [visits.grid for visits in ready]
-    modes = Modes.downwards(model_grid(grids, [image.grid for image in reference]), FREE + 1)
-    model = Model(anatomy, modes, inherited=None, shift=np.zeros(3), anchored=bool(reference))
-    model.other_contrast = _match_contrast(anatomy, ready)
+    modes = Modes.still(model_grid(grids, [image.grid for image in reference]))
+    model = Model(anatomy, modes, anchored=bool(reference), other_contrast=_match_contrast(anatomy, ready))
     planes = model.add_planes(grids)
     arrivals = [(frame, plane) for plane, visits in zip(planes, ready, strict=True) for frame in visits.frames]
     for frame, plane in sorted(arrivals, key=lambda arrival: arrival[0].time_s):
         pixels = frame.image.array[0]
         if (features := plane.features.of_frame(pixels)) is not None:
             model.remember(plane, Memory.at_rest(features, frame.time_s, FREE + 1), plane.flow(pixels))
-    for cycle in range(T.burst):
-        finish(model.cycle(remeasure=cycle >= 2, minor=cycle >= 3))
-        if cycle in (3, T.burst - 1):
-            model.screen()
+    learner = Learner(model)
+    for _ in range(2):
+        for _ in range(FIRST_CYCLES // 2):
+            finish(learner.cycle())
+        _screen(model)
     return model
+
+
+def _screen(model: Model) -> None:
+    """Give the slices, which were remembered unjudged, their misfit, and forget those that fit far worse than most."""
+    planes = [plane for plane in model.planes if plane.memories]
+    for plane in planes:
+        locator = Locator(plane, model.modes_at(plane), plane.memories)
+        for memory in plane.memories:
+            memory.misfit = locator.fit(memory.features, memory.weights).misfit
+    usual = np.median([memory.misfit for memory in model.memories()])
+    for plane in planes:
+        limit = max(4 * usual + 0.06, 2 * min(memory.misfit for memory in plane.memories))
+        plane.memories = [memory for memory in plane.memories if memory.misfit <= limit]

@@ -1,16 +1,19 @@
 """What a few modes cannot hold: one local least-squares step, from the fitted motion, within the slice itself.
 
-It is worth its time only where there are few planes. In a sweep, most tissue is far from the latest slice.
+It is worth its time only for a lone plane. Among several, most tissue is far from the latest slice.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from ...geometry import Array, Grid, LinearMotion, PullField
+from ...geometry import Array, Grid
 from ...geometry.sampling import remap
+from .appearance import FEATURE_NOISE
 from .plane import Plane
-from .tuning import T
+
+_WINDOW_MM, _REACH_MM, _LARGEST_MM = 7.0, 20.0, 4.0
+_STIFFNESS = 0.02  # per mm², relative to the misfit
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,26 +26,12 @@ class Detail:
     def __call__(self, points: Array) -> Array:
         """The vectors at ``(..., 3)`` positions."""
         i, j, k = np.ascontiguousarray(self.lattice.ras_to_index(points).reshape(-1, 3).T, np.float32)
-        fade = np.exp(k * k * np.float32(-0.5 * (self.lattice.spacing[2] / T.d_reach) ** 2))
+        fade = np.exp(k * k * np.float32(-0.5 * (self.lattice.spacing[2] / _REACH_MM) ** 2))
         return (remap(self.vectors, i, j) * fade[:, None]).reshape(np.shape(points))
 
 
-@dataclass(frozen=True, eq=False)
-class DetailedMotion(LinearMotion):
-    """The modes' motion plus the latest slice's own detail."""
-
-    detail: Detail
-
-    def pull(self, points: Array) -> Array:
-        return super().pull(points) + self.detail(points)
-
-    def field(self, grid: Grid | None = None) -> PullField:
-        dense = PullField(self.grid, super().field().vectors + self.detail(self.grid.points()))
-        return dense if grid is None or grid is self.grid else dense.resampled(grid)
-
-
 def _window(samples_mm: Array, cells_mm: Array) -> Array:
-    weights = np.exp(-0.5 * ((cells_mm[:, None] - samples_mm) / T.d_win) ** 2)
+    weights = np.exp(-0.5 * ((cells_mm[:, None] - samples_mm) / _WINDOW_MM) ** 2)
     return (weights * (weights > 1e-4) / weights.sum(1, keepdims=True)).astype(np.float32)
 
 
@@ -58,8 +47,8 @@ class Refiner:
             for axis, samples in enumerate((plane.features.columns, plane.features.rows))
         )
         self._across = across.T.copy()
-        self._stiffness = (T.d_lam * grid.spacing[:2] ** 2).astype(np.float32)[:, None, None]
-        self._to_ras = grid.axes[:, :2].T.astype(np.float32)
+        self._stiffness = (_STIFFNESS * grid.spacing[:2] ** 2).astype(np.float32)[:, None, None]
+        self._to_ras = (grid.axes[:, :2].T / _LARGEST_MM).astype(np.float32)
 
     def detail(self, features: Array, weights: Array) -> Detail:
         """Lucas-Kanade in a Gaussian window. The worse a neighbourhood fits, the less it is moved."""
@@ -71,6 +60,6 @@ class Refiner:
         np.multiply(rows[1:], rows[0], out=products[3:5])
         np.multiply(rows[1], rows[2], out=products[5])
         sums = self._down @ (products.reshape(-1, len(self._across)) @ self._across).reshape(6, len(features), -1)
-        diagonal = sums[1:3] + self._stiffness * (sums[0] + np.float32(T.floor**2))
+        diagonal = sums[1:3] + self._stiffness * (sums[0] + np.float32(FEATURE_NOISE**2))
         steps = (diagonal[::-1] * sums[3:5] - sums[5] * sums[4:2:-1]) / (diagonal[0] * diagonal[1] - sums[5] * sums[5])
-        return Detail(self._plane.lattice, steps.transpose(1, 2, 0) @ self._to_ras)
+        return Detail(self._plane.lattice, np.tanh(steps.transpose(1, 2, 0) @ self._to_ras) * np.float32(_LARGEST_MM))

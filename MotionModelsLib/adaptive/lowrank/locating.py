@@ -8,19 +8,19 @@ import numpy as np
 
 from ...geometry import Array, Frame
 from .appearance import thumbnail
-from .fitting import weigh
 from .plane import Memory, Plane
-from .tuning import T
+from .weighing import Weighing
 
-_MOST_STEPS = 14
+_SAMPLES = 1500
+_MOST_STEPS, _SETTLED_MM = 14, 0.15
+_OUTLIER = 3.0  # residuals of this many deviations count half
 
 
 @dataclass(frozen=True)
 class Fit:
-    """A slice's weights, the precision of the free ones, and the share of its contrast that they leave unexplained."""
+    """A slice's weights, and the share of its contrast that they leave unexplained."""
 
     weights: Array
-    precision: Array
     misfit: float
 
 
@@ -34,7 +34,7 @@ class Locator:
     def __init__(self, plane: Plane, modes: Array, guides: Sequence[Memory]) -> None:
         count = modes.shape[2]
         self._slab, (self._chosen, self._weight) = plane.slab, _choose_samples(plane, guides)
-        self.starts = np.array([guide.weights for guide in guides])
+        self._starts = np.array([guide.weights for guide in guides])
         self._thumbnails = np.array([guide.thumbnail for guide in guides])
         self._modes = np.take(plane.steps(modes), self._chosen, 2)
         self._rest = np.take(plane.rest, self._chosen, 1)
@@ -44,7 +44,7 @@ class Locator:
 
     def fit(self, features: Array, start: Array | None = None) -> Fit:
         """Fit the weights, from ``start`` or else from those of the most similar guide."""
-        weights = (self.starts[(self._thumbnails @ thumbnail(features)).argmax()] if start is None else start).copy()
+        weights = (self._starts[(self._thumbnails @ thumbnail(features)).argmax()] if start is None else start).copy()
         free, flat, weight = weights[:-1], self._modes.reshape(len(weights), -1), self._weight
         seen = features.take(self._chosen)
         energy = float((seen * weight) @ seen) + 1e-20
@@ -55,20 +55,20 @@ class Locator:
             squares = residual * residual * weight
             total = float(squares.sum()) + 1e-20
             slopes = np.einsum("kan,an->kn", self._modes[:-1], sampled[1:])
-            weighted = slopes * (weight / (1 + squares * (len(seen) / (T.cauchy**2 * total))))
+            weighted = slopes * (weight / (1 + squares * (len(seen) / (_OUTLIER**2 * total))))
             precision = weighted @ slopes.T + self._prior
             step = cv2.solve(precision, (weighted @ residual - free)[:, None], flags=cv2.DECOMP_CHOLESKY)[1][:, 0]
             free += step
-            if step @ self._metric @ step < T.tol**2:
+            if step @ self._metric @ step < _SETTLED_MM**2:
                 break
-        return Fit(weights, precision, total / (2 * expected))
+        return Fit(weights, total / (2 * expected))
 
 
 def first_look(plane: Plane, frame: Frame, features: Array, modes: Array) -> Memory:
     """A slice measured and weighted by its optical flow, which reaches further than the fit to intensities does."""
     guide = Memory.at_rest(features, frame.time_s, modes.shape[2])
     plane.measure(guide, plane.flow(frame.image.array[0]))
-    weigh([guide], modes, np.eye(modes.shape[2] - 1), summed=False)
+    Weighing([guide], modes, np.eye(modes.shape[2] - 1))
     return guide
 
 
@@ -79,6 +79,6 @@ def _choose_samples(plane: Plane, guides: Sequence[Memory]) -> tuple[Array, Arra
         trust *= plane.known
     slopes = [cv2.Sobel(guide.features, cv2.CV_32F, *order) for guide in guides[-8:] for order in ((1, 0), (0, 1))]
     worth = trust * np.square(slopes).mean(0).ravel() + 1e-12
-    chance = np.minimum(worth * (T.n / worth.sum()), 1)
+    chance = np.minimum(worth * (_SAMPLES / worth.sum()), 1)
     chosen = np.flatnonzero(np.diff(np.floor(np.cumsum(chance, dtype=float)), prepend=0))
     return chosen, (trust[chosen] / np.maximum(chance[chosen], 0.02)).astype(np.float32)

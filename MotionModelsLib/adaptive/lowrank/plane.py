@@ -9,8 +9,12 @@ import numpy as np
 
 from ...geometry import Array, Grid
 from ...registration.flow import slice_flow, to_grey
-from .appearance import Features, Slab, thumbnail
-from .tuning import T
+from .appearance import FEATURE_NOISE, Features, Slab, thumbnail
+
+CELL_MM = 8.0
+_INDEPENDENCE = 0.05  # of a sample's error: it is shared with its neighbours, and with the plane's other slices
+_CELL_ERROR_MM = 0.6  # however strong a cell's edges, one slice tells its motion no better than this
+_NOISE_SLOPE = 0.15  # per mm²: slopes this small, relative to the misfit, are as likely to be noise
 
 PAIRS = ((0, 0), (1, 1), (2, 2), (0, 1), (0, 2), (1, 2))
 """The order in which the six distinct entries of a symmetric 3×3 matrix are stored."""
@@ -19,7 +23,11 @@ UNPACK = np.array([[0, 3, 4], [3, 1, 5], [4, 5, 2]])
 
 @dataclass(eq=False)
 class Memory:
-    """A remembered slice. Near its last fit, its misfit is ``½ uᵀ curvature u − pullᵀ u`` at each cell."""
+    """A remembered slice. Near its last fit, its misfit is ``½ uᵀ curvature u − pullᵀ u`` at each cell.
+
+    ``misfit`` is the share of its contrast that the model left unexplained when it came, and ``serial`` its place in
+    the order of arrival. ``trust`` is each cell's weight, and ``stray`` the misfit that moving the cell would remove.
+    """
 
     features: Array
     time_s: float
@@ -49,7 +57,11 @@ def _tents(positions: Array, count: int) -> Array:
 
 
 class Plane:
-    """Motion in a plane is described at a lattice of cells, and pixels' evidence is pooled into those cells."""
+    """Motion in a plane is described at a lattice of cells, and pixels' evidence is pooled into those cells.
+
+    ``given`` is the reference on the plane and ``known`` the pixels that it covers. ``rest_pixels`` and ``slab`` are
+    the appearance as learnt, ``fresh`` counts the slices since, and ``emphasis`` scales the plane's evidence.
+    """
 
     slab: Slab
     rest_pixels: Array
@@ -59,7 +71,8 @@ class Plane:
         self.given = given
         self.known = None if known.all() else known[np.ix_(self.features.rows, self.features.columns)].ravel()
         self.fresh, self.emphasis = 0, 1.0
-        self.lattice = grid.with_spacing(T.cell)
+        self.lattice = grid.with_spacing(CELL_MM)
+        self.cell_count = int(np.prod(self.lattice.size))
         self.memories: list[Memory] = []
         columns, rows = self.features.columns, self.features.rows
         corner, step = self.lattice.ras_to_index(grid.origin), grid.spacing / self.lattice.spacing
@@ -67,6 +80,10 @@ class Plane:
         self._down = _tents(corner[1] + rows * step[1], self.lattice.size[1])
         self._area = np.outer(self._down.sum(0), self._across.sum(0)).ravel() + np.float32(1e-3)
         self.rest = np.stack(np.broadcast_arrays(columns, rows[:, None], 0)).reshape(3, -1).astype(np.float32)
+
+    def cells(self) -> Array:
+        """The cells' positions, ``(cells, 3)``."""
+        return self.lattice.points().reshape(-1, 3)
 
     def spread(self, cells: Array) -> Array:
         """Values ``(channels, cells)`` interpolated to ``(channels, samples)``."""
@@ -86,8 +103,7 @@ class Plane:
 
     def evidence(self) -> Array:
         """How well the latest slices show motion at each cell."""
-        shown = [memory.curvature[:3].sum(0) for memory in self.memories[-4:]]
-        return np.mean(shown, 0) if shown else np.zeros_like(self._area)
+        return np.mean([memory.curvature[:3].sum(0) for memory in self.memories[-4:]], 0)
 
     def stray(self) -> Array:
         """At each cell, :meth:`evidence` times the square of the motion that the latest slices still asked for."""
@@ -104,7 +120,7 @@ class Plane:
         return seen * (float(expected @ expected) / (float(seen @ seen) + 1e-20)) ** 0.5 - expected
 
     def measure(self, memory: Memory, motion: Array) -> tuple[Array, Array]:
-        """Linearise a slice's misfit at RAS ``motion`` ``(3, cells)``. Returns where its samples rest, and residuals."""
+        """Linearise a slice's misfit at RAS ``motion`` ``(3, cells)``. Returns its samples' places and residuals."""
         index = self.spread(self.slab.to_index @ motion)
         index += self.rest
         sampled = self.slab.sample(index)
@@ -127,9 +143,9 @@ class Plane:
     def _trust(self, pooled: Array) -> Array:
         """Each cell's weight: low where it fits badly or shows only noise, and capped where edges are strong."""
         texture, misfit = pooled[:3].sum(0), pooled[9]
-        weight = T.eta / (misfit / self._area + T.floor**2)
-        weight *= texture**2 / (texture**2 + (T.wiener * misfit) ** 2 + 1e-20)
-        return self.emphasis * weight / (1 + T.cap**2 * weight * texture)
+        weight = _INDEPENDENCE / (misfit / self._area + FEATURE_NOISE**2)
+        weight *= texture**2 / (texture**2 + (_NOISE_SLOPE * misfit) ** 2 + 1e-20)
+        return self.emphasis * weight / (1 + _CELL_ERROR_MM**2 * weight * texture)
 
     def remember(self, memory: Memory, capacity: int) -> None:
         """Keep a slice. Past the capacity the oldest goes, unless it is among the deepest breaths."""

@@ -7,9 +7,9 @@ import numpy as np
 from ...errors import InputError
 from ...geometry import Image, MotionBasis, MotionPrior
 from .anatomy import Anatomy
-from .model import FREE, Model, model_grid
-from .recovery import translated
-from .smoothness import Modes
+from .model import Model
+from .modes import FREE, Modes, model_grid
+from .recovery import unshifted_anatomy
 
 _LIVE_ERROR_SHARE = 0.2
 
@@ -25,8 +25,7 @@ def from_prior(prior: MotionPrior, reference: Sequence[Image]) -> Model:
     mixing[0] *= np.sign((prior.weights @ mixing[0]).sum()) or 1
     base = np.zeros((int(np.prod(grid.size)), 3, FREE + 1), np.float32)
     base[..., : len(mixing)] = prior.basis.sample(grid.points().reshape(-1, 3)).swapaxes(1, 2) @ mixing.T
-    model = Model(Anatomy(reference), Modes(grid, base), inherited=prior.error_share, shift=np.zeros(3), anchored=True)
-    return model
+    return Model(Anatomy(reference), Modes(grid, base), inherited=prior.error_share)
 
 
 def to_prior(model: Model, basis: MotionBasis) -> MotionPrior:
@@ -36,4 +35,4 @@ def to_prior(model: Model, basis: MotionBasis) -> MotionPrior:
         weights = np.vstack([np.eye(FREE) * np.sqrt(FREE + 1), np.zeros(FREE)])
     sizes = np.sqrt(np.mean(basis.fields[:FREE] ** 2, axis=(1, 2, 3, 4))) + 1e-6
     modes = MotionBasis(basis.grid, basis.fields[:FREE] / sizes[:, None, None, None, None])
-    return MotionPrior(translated(model.anatomy.volume(), -model.shift), modes, weights * sizes, _LIVE_ERROR_SHARE)
+    return MotionPrior(unshifted_anatomy(model), modes, weights * sizes, _LIVE_ERROR_SHARE)

@@ -1,17 +1,37 @@
 """The model as the latency path sees it: prepared between slices, and never changed afterwards."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from ...geometry import Array, Frame, LinearMotion, MotionBasis
-from .detail import DetailedMotion, Refiner
+from ...geometry import Array, Frame, Grid, LinearMotion, MotionBasis, PullField
+from ...geometry.folding import unfolded
+from .detail import Detail, Refiner
+from .learning import Steps
 from .locating import Fit, Locator, first_look
 from .model import Model
 from .plane import Plane
 from .trust import Habit, Repertoire
 from .uncertainty import Uncertainty
+
+
+@dataclass(frozen=True, eq=False)
+class SliceMotion(LinearMotion):
+    """The modes' motion, plus the slice's own detail if it has any. Its dense field never folds."""
+
+    detail: Detail | None = None
+
+    def pull(self, points: Array) -> Array:
+        vectors = super().pull(points)
+        return vectors if self.detail is None else vectors + self.detail(points)
+
+    def field(self, grid: Grid | None = None) -> PullField:
+        vectors = super().field().vectors
+        if self.detail is not None:
+            vectors += self.detail(self.grid.points())
+        dense = PullField(self.grid, unfolded(self.grid, vectors))
+        return dense if grid is None or grid is self.grid else dense.resampled(grid)
 
 
 @dataclass(frozen=True)
@@ -35,7 +55,7 @@ class Published:
     repertoire: Repertoire
 
     def fit(self, plane: Plane, frame: Frame, features: Array, recent: Fit | None = None) -> tuple[Fit, View]:
-        """A slice's weights. ``recent`` is the fit of a moment ago, which leads the way into an unusually deep breath."""
+        """A slice's weights. ``recent`` is the fit of a moment ago, which leads into an unusually deep breath."""
         view = self.views.get(plane)
         if view is None:
             modes = self._modes_at(plane)
@@ -51,35 +71,31 @@ class Published:
     def motion(self, fit: Fit, view: View, features: Array) -> LinearMotion:
         """The motion of a fitted slice."""
         radius = self.uncertainty.of(fit, max(fit.misfit - 2 * view.habit.usual(fit), 0.0))
-        if view.refiner is None:
-            return LinearMotion(self.basis, fit.weights - view.rest, radius)
-        return DetailedMotion(self.basis, fit.weights, radius, view.refiner.detail(features, fit.weights))
+        detail = view.refiner.detail(features, fit.weights) if view.refiner else None
+        return SliceMotion(self.basis, fit.weights - view.rest, radius, detail)
 
     def _modes_at(self, plane: Plane) -> Array:
-        modes = self.basis.sample(plane.lattice.points().reshape(-1, 3)).swapaxes(1, 2).copy()
+        modes = self.basis.sample(plane.cells()).swapaxes(1, 2).copy()
         modes[..., -1] += self.shift
         return modes
 
 
-def publish(model: Model) -> Generator[float, None, Published]:
-    """Prepare a model for the latency path, pausing as :meth:`Model.cycle` does."""
+def publish(model: Model) -> Steps[Published]:
+    """Prepare a model for the latency path, pausing as :meth:`Learner.cycle` does."""
     modes, planes = model.modes, [plane for plane in model.planes if plane.memories]
     fields = np.moveaxis(modes.values.reshape(*modes.grid.shape, 3, -1), -1, 0).copy()
     fields[-1] -= model.shift
     basis = MotionBasis(modes.grid, fields)
     basis.sample(modes.grid.origin)  # builds its sampler
-    yield modes.cost / 2
+    yield len(modes.values) / 10000
     views, rests = {}, {} if model.anchored else _rests(planes)
-    sums = np.zeros((len(modes.values), 3), np.float32)
     for plane in planes:
-        at_cells = model.modes_at(plane)
+        at_cells, memories = model.modes_at(plane), plane.memories
         refiner = Refiner(plane, at_cells) if len(model.planes) == 1 else None
-        views[plane] = View(Locator(plane, at_cells, plane.memories), Habit(plane.memories), rests.get(plane, 0.0), refiner)
-        sums += model.sampling(plane).T @ np.column_stack([plane.evidence(), plane.stray(), np.ones(len(at_cells), "f4")])
-        yield 0.7 + plane.rest.shape[1] / 10000
-    stacked = any(plane.slab.layers > 1 for plane in planes)
-    uncertainty = Uncertainty(modes, sums[:, 0], sums[:, 1], sums[:, 2] > 0.2, model.error_share, stacked)
-    yield modes.cost
+        views[plane] = View(Locator(plane, at_cells, memories), Habit(memories), rests.get(plane, 0.0), refiner)
+        yield 0.5 + plane.rest.shape[1] / 10000
+    uncertainty = Uncertainty(model)
+    yield len(modes.values) / 4000
     return Published(basis, model.shift, views, uncertainty, Repertoire(model.memories(), uncertainty.travel_mm))
 
 

@@ -5,18 +5,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...geometry import Array, Frame, Grid, Image, PullField
+from ...geometry import Array, Frame, Grid, Image
 from .anatomy import Anatomy
 from .locating import Locator, first_look
 from .model import Model
+from .modes import Modes
 from .plane import Plane
-from .smoothness import Modes
 from .trust import FOREIGN_MISFIT
 
 _SHIFT_MM = 10.0  # the size that a shift is expected to have
 _SETTLED_S, _PATIENCE_S = 2.5, 12.0
 _FEWEST = 6
 _AGREEMENT_MM = 2.0
+_ERROR_SHARE = 0.15
 
 
 @dataclass(frozen=True)
@@ -69,17 +70,19 @@ def _fit_shift(model: Model, plane: Plane, frame: Frame, features: Array) -> tup
 def moved(model: Model, shift: Array) -> Model:
     """A model of the shifted patient, with the same modes and no memory of the slices before."""
     slices = [_shifted_slice(model.anatomy, plane.grid, shift) for plane in model.planes]
-    volumes = [translated(image, shift) for image in model.anatomy.given if image.grid.size[2] > 1]
-    grid, values = model.modes.grid, model.modes.values
-    carried = PullField(grid, np.broadcast_to(-shift, (*grid.shape, 3)))
-    modes = Modes(grid, model.modes.sample(carried.map(grid.points()).reshape(-1, 3)).reshape(values.shape))
-    fresh = Model(Anatomy([*volumes, *slices]), modes, inherited=0.15, shift=model.shift + shift, anchored=True)
+    volumes = [_translated(image, shift) for image in model.anatomy.given if image.grid.size[2] > 1]
+    modes = Modes(model.modes.grid, model.modes.sample(model.modes.grid.points() - shift))
+    fresh = Model(Anatomy([*volumes, *slices]), modes, inherited=_ERROR_SHARE, shift=model.shift + shift)
     fresh.add_planes([plane.grid for plane in model.planes])
     return fresh
 
 
-def translated(image: Image, shift: Array) -> Image:
-    """The same voxels in another place."""
+def unshifted_anatomy(model: Model) -> Image:
+    """The anatomy where the patient first lay."""
+    return _translated(model.anatomy.volume(), -model.shift)
+
+
+def _translated(image: Image, shift: Array) -> Image:
     return Image(Grid(image.grid.size, image.grid.origin + shift, image.grid.axes), image.array)
 
 
@@ -87,4 +90,4 @@ def _shifted_slice(anatomy: Anatomy, plane: Grid, shift: Array) -> Image:
     layers, layer_mm = anatomy.layers(plane)
     step = plane.normal * layer_mm
     slab = Grid((*plane.size[:2], len(layers)), plane.origin - len(layers) // 2 * step, np.c_[plane.axes[:, :2], step])
-    return translated(Image(slab, layers), shift).resampled(plane)
+    return _translated(Image(slab, layers), shift).resampled(plane)

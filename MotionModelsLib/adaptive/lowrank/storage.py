@@ -7,8 +7,8 @@ from ...geometry.packing import nest_each, pack_image, unnest_each, unpack_grid,
 from .anatomy import Anatomy
 from .calibration import Visits
 from .model import Model
+from .modes import FREE, Modes
 from .plane import Memory, Plane
-from .smoothness import Modes
 
 
 def pack_images(prefix: str, images: list[Image]) -> dict[str, Array]:
@@ -46,7 +46,7 @@ def pack_model(model: Model) -> dict[str, Array]:
         "shift": model.shift,
         "anchored": np.array(model.anchored),
         "other_contrast": np.array(model.other_contrast),
-        "counts": np.array([model.cycles, model.taught, model.seeded]),
+        "counts": np.array([model.cycles, model.taught]),
         **pack_images("given", model.anatomy.given),
         **nest_each("plane", [_pack_plane(plane, model.anatomy) for plane in model.planes]),
     }
@@ -64,13 +64,12 @@ def _pack_plane(plane: Plane, anatomy: Anatomy) -> dict[str, Array]:
 def unpack_model(arrays: dict[str, Array]) -> Model:
     """The reverse of :func:`pack_model`, ready to estimate."""
     values, inherited = np.asarray(arrays["modes"], np.float32), float(arrays["inherited"])
-    if not np.isfinite(values).all():
-        raise ValueError("its modes are not finite")
+    if values.shape[3:] != (3, FREE + 1) or not np.isfinite(values).all():
+        raise ValueError("its modes are misshapen or not finite")
     modes = Modes(unpack_grid(arrays["modes_to_ras"], values.shape), values.reshape(-1, *values.shape[3:]))
     anatomy, parts = Anatomy(unpack_images("given", arrays)), unnest_each("plane", arrays)
-    known = {"shift": arrays["shift"], "anchored": bool(arrays["anchored"])}
-    model = Model(anatomy, modes, inherited=None if np.isnan(inherited) else inherited, **known)
-    model.other_contrast = bool(arrays["other_contrast"])
+    model = Model(anatomy, modes, bool(arrays["anchored"]), bool(arrays["other_contrast"]), shift=arrays["shift"])
+    model.inherited = None if np.isnan(inherited) else inherited
     rests = [unpack_image("rest", part) for part in parts]
     for rest in rests:
         anatomy.learn(rest.grid, rest.array[0])
@@ -79,5 +78,5 @@ def unpack_model(arrays: dict[str, Array]) -> Model:
             memory = Memory(features.astype(np.float32), float(facts[0]), weights.copy(), float(facts[1]))
             model.remember(plane, memory)
             memory.serial = int(facts[2])
-    model.cycles, model.taught, model.seeded = (int(count) for count in arrays["counts"])
+    model.cycles, model.taught = (int(count) for count in arrays["counts"])
     return model

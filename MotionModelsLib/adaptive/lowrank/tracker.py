@@ -11,12 +11,15 @@ from ...geometry.packing import nest, nest_each, unnest, unnest_each
 from ..tracker import Estimate, Status, Tracker
 from . import priors, recovery, storage
 from .calibration import Waiting, calibrate
-from .model import MOST_PLANES, Model, Steps, finish
+from .learning import Learner, Steps, finish
+from .model import MOST_PLANES, Model
 from .plane import Memory, Plane
 from .published import Published, publish
 from .trust import Judge
-from .tuning import T
 
+_WORK = 20.0  # of the learning cycle for each slice, in the units of Steps
+_NEWS_SHARE, _MOST_NEWS = 1 / 12, 24  # of the remembered slices, that must be new before another cycle starts
+_SPACING_S = 0.12  # between remembered slices of one plane, so that its memory spans several breaths
 _PROBATION = 8  # slices that must fit a shifted model before it is believed
 
 
@@ -34,10 +37,9 @@ class LowRankTracker(Tracker):
         given = list(reference or ([prior.reference] if prior else []))
         self._waiting, self._judge, self._recovery = Waiting(given), Judge(), recovery.Recovery()
         self._model: Model | None = None
-        self._published: Published
         self._lesson: Callable[[], None] | None = None
-        self._steps: Steps | None = None
-        self._credit, self._unlearnt, self._probation = 0.0, 0, 0
+        self._steps: Steps[None] | None = None
+        self._credit, self._news, self._probation = 0.0, 0, 0
         if prior is not None:
             self._adopt(priors.from_prior(prior, given))
 
@@ -50,16 +52,14 @@ class LowRankTracker(Tracker):
             return Estimate(time_s, Status.UNKNOWN_PLANE if model else Status.CALIBRATING)
         if (features := plane.features.of_frame(frame.image.array[0])) is None:
             return Estimate(time_s, Status.BLANK)
-        published, last = self._published, self._judge.last
-        fit, view = published.fit(plane, frame, features, last[1] if last and 0 < time_s - last[0] < 0.4 else None)
-        self.fit = fit
-        status = self._judge.status(time_s, fit, view.habit, published.repertoire)
+        fit, view = self._published.fit(plane, frame, features, self._judge.recent(time_s))
+        status = self._judge.status(time_s, fit, view.habit, self._published.repertoire)
         if status == Status.OK:
             self._lesson = partial(self._study, model, plane, Memory(features, time_s, fit.weights.copy(), fit.misfit))
             status = Status.RECOVERING if self._probation else status
         elif status != Status.RECOVERING:
             self._lesson = partial(self._recover, model, plane, frame, features)
-        return Estimate(time_s, status, published.motion(fit, view, features))
+        return Estimate(time_s, status, self._published.motion(fit, view, features))
 
     def learn(self) -> None:
         lesson, self._lesson = self._lesson, None
@@ -67,8 +67,7 @@ class LowRankTracker(Tracker):
             lesson()
 
     def revisit(self, frame: Frame) -> Motion | None:
-        model = self._model
-        if model is None or (plane := self._plane(model, frame.image.grid)) is None:
+        if self._model is None or (plane := self._plane(self._model, frame.image.grid)) is None:
             return None
         if (features := plane.features.of_frame(frame.image.array[0])) is None:
             return None
@@ -80,11 +79,11 @@ class LowRankTracker(Tracker):
         return 1.0 if self._model else self._waiting.progress()
 
     def reference(self) -> Image | None:
-        return self._model and recovery.translated(self._model.anatomy.volume(), -self._model.shift)
+        return recovery.unshifted_anatomy(self._model) if self._model else None
 
     def prior(self) -> MotionPrior | None:
         """The model as the start of one on another reference. None until calibrated."""
-        return self._model and priors.to_prior(self._model, self._published.basis)
+        return priors.to_prior(self._model, self._published.basis) if self._model else None
 
     def state(self) -> dict[str, Array]:
         arrays = nest_each("waiting", [storage.pack_visits(visits) for visits in self._waiting.planes])
@@ -104,17 +103,16 @@ class LowRankTracker(Tracker):
         return tracker
 
     def _adopt(self, model: Model) -> None:
-        self._model, self._steps, self._waiting.reference = model, None, model.anatomy.given
-        self._published = finish(publish(model))
+        self._model, self._learner, self._steps = model, Learner(model), None
+        self._published: Published = finish(publish(model))
+        self._waiting.reference = model.anatomy.given
         self.version += 1
 
     def _plane(self, model: Model, grid: Grid) -> Plane | None:
         """The plane of a slice. One that is new is followed at once if the anatomy covers it."""
-        if (plane := model.find(grid)) is not None or self._waiting.find(grid):
+        if (plane := model.find(grid)) is not None or self._waiting.find(grid) or len(model.planes) >= MOST_PLANES:
             return plane
-        if len(model.planes) >= MOST_PLANES or model.anatomy.given_on(grid) is None:
-            return None
-        return model.add_planes([grid])[0]
+        return next(iter(model.add_planes([grid])), None)
 
     def _wait(self, frame: Frame) -> None:
         visits = self._waiting.add(frame)
@@ -137,18 +135,20 @@ class LowRankTracker(Tracker):
         self._probation = max(self._probation - 1, 0)
         if not self.adapt:
             return
-        model.remember(plane, memory)
-        self._unlearnt += 1
-        if self._steps is None and self._unlearnt >= min(sum(len(p.memories) for p in model.planes) / T.every, 24):
-            self._steps, self._unlearnt, self._credit = self._cycle(model), 0, 0.0
-        self._credit += T.budget
+        if not (plane.memories and 0 < memory.time_s - plane.memories[-1].time_s < _SPACING_S):
+            model.remember(plane, memory)
+            self._news += 1
+        remembered = sum(len(plane.memories) for plane in model.planes)
+        if self._steps is None and self._news >= min(_NEWS_SHARE * remembered, _MOST_NEWS):
+            self._steps, self._news, self._credit = self._cycle(model), 0, 0.0
+        self._credit += _WORK
         while self._steps is not None and self._credit > 0:
             if (cost := next(self._steps, None)) is None:
                 self._steps = None
             else:
                 self._credit -= cost
 
-    def _cycle(self, model: Model) -> Steps:
-        yield from model.cycle()
+    def _cycle(self, model: Model) -> Steps[None]:
+        yield from self._learner.cycle()
         self._published = yield from publish(model)
         self.version += 1

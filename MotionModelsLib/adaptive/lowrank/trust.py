@@ -14,7 +14,7 @@ _FASTEST_MM_S = 80.0
 _ABOVE_EXHALE_MM = 6.0
 _STRANGE = 12.0  # standard deviations from the remembered weights
 _FEWEST_FOR_RANGE = 30
-_WARY_S, _LONGEST_WARY_S = 0.7, 3.0
+_MOMENT_S, _WARY_S, _LONGEST_WARY_S = 0.4, 0.7, 2.0
 
 
 class Habit:
@@ -48,13 +48,16 @@ class Repertoire:
             self._whiten = np.linalg.inv(np.linalg.cholesky(np.cov(weights.T) + 0.1 * np.eye(weights.shape[1])))
             self._step = float(np.sqrt(np.mean(np.diff(weights[:, 0]) ** 2)))
 
-    def holds(self, fit: Fit, patience: float = 1.0) -> bool:
-        """Whether the weights are those of a breath: not far above exhale, and no stranger than their depth explains."""
+    def above_exhale(self, fit: Fit) -> bool:
+        """Whether the organs lie far higher than any exhale has put them."""
+        return self._known and (self._lowest - fit.weights[0]) * self.travel_mm > _ABOVE_EXHALE_MM
+
+    def strangeness(self, fit: Fit, before: Fit | None = None) -> float:
+        """How far the weights are from the usual, or from those ``before``, in deviations. A deep breath is excused."""
         if not self._known:
-            return True
-        depth, strangeness = float(fit.weights[0]), self._whiten @ (fit.weights[:-1] - self._mean)
-        limit = patience * _STRANGE * (1 + max(depth - self._deepest, 0.0))
-        return (self._lowest - depth) * self.travel_mm <= _ABOVE_EXHALE_MM and strangeness @ strangeness <= limit**2
+            return 0.0
+        apart = self._whiten @ (fit.weights[:-1] - (self._mean if before is None else before.weights[:-1]))
+        return float(apart @ apart) ** 0.5 / (1 + max(float(fit.weights[0]) - self._deepest, 0.0))
 
     def can_step(self, change: float, seconds: float) -> bool:
         """Whether depth can change so much in so short a time."""
@@ -65,26 +68,40 @@ class Judge:
     """Gives each fit its status. Just after a fault it is stricter, since a cough or a shift lasts."""
 
     def __init__(self) -> None:
-        self.last: tuple[float, Fit] | None = None
+        self._last: tuple[float, Fit] | None = None
         self._fault_s = self._doubt_s = -np.inf
+
+    def recent(self, time_s: float) -> Fit | None:
+        """The last slice's fit, if that was trusted and only a moment ago."""
+        return self._last[1] if self._last and 0 < time_s - self._last[0] < _MOMENT_S else None
 
     def status(self, time_s: float, fit: Fit, habit: Habit, repertoire: Repertoire) -> Status:
         """``ok``, or why not. Slices come in time order."""
-        last, self.last = self.last, None
         if not habit.allows(fit):
             status = Status.MISMATCH
-        elif not repertoire.holds(fit) or (
-            last and time_s > last[0] and not repertoire.can_step(fit.weights[0] - last[1].weights[0], time_s - last[0])
-        ):
+        elif self._sudden(time_s, fit, habit, repertoire):
             status = Status.SUDDEN
-        elif self._wary(time_s) and not (habit.allows(fit, 0.5) and repertoire.holds(fit, 0.35)):
+        elif self._wary(time_s) and (not habit.allows(fit, 0.5) or repertoire.strangeness(fit) > _STRANGE / 3):
             self._doubt_s = time_s
             return Status.RECOVERING
         else:
-            self.last = time_s, fit
+            self._last = time_s, fit
             return Status.OK
         self._fault_s = self._doubt_s = time_s
+        self._last = None
         return status
+
+    def _sudden(self, time_s: float, fit: Fit, habit: Habit, repertoire: Repertoire) -> bool:
+        """New breathing has strange weights too, but reaches them gradually and still explains the slice."""
+        if repertoire.above_exhale(fit):
+            return True
+        last_s, last = self._last or (time_s, fit)
+        if time_s > last_s and not repertoire.can_step(fit.weights[0] - last.weights[0], time_s - last_s):
+            return True
+        if repertoire.strangeness(fit) <= _STRANGE:
+            return False
+        recent = self.recent(time_s)
+        return repertoire.strangeness(fit, recent) > _STRANGE if recent else not habit.allows(fit, 0.4)
 
     def _wary(self, time_s: float) -> bool:
         return 0 < time_s - self._doubt_s <= _WARY_S and time_s - self._fault_s <= _LONGEST_WARY_S
