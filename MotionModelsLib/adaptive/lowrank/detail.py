@@ -12,8 +12,8 @@ from ...geometry.sampling import remap
 from .appearance import FEATURE_NOISE
 from .plane import Plane
 
-_WINDOW_MM, _REACH_MM, _LARGEST_MM = 7.0, 20.0, 4.0
-_STIFFNESS = 0.02  # per mm², relative to the misfit
+_WINDOW_MM, _REACH_MM, _LARGEST_MM = 7.0, 20.0, 6.0
+_STIFFNESS = 0.01  # per mm², relative to the misfit
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,9 +50,19 @@ class Refiner:
         self._stiffness = (_STIFFNESS * grid.spacing[:2] ** 2).astype(np.float32)[:, None, None]
         self._to_ras = (grid.axes[:, :2].T / _LARGEST_MM).astype(np.float32)
 
-    def detail(self, features: Array, weights: Array) -> Detail:
-        """Lucas-Kanade in a Gaussian window. The worse a neighbourhood fits, the less it is moved."""
-        sampled = self._slab.sample((weights @ self._modes).reshape(3, -1) + self._plane.rest)
+    def detail(self, features: Array, weights: Array, passes: int) -> Detail:
+        """Lucas-Kanade in a Gaussian window, from the motion of these weights."""
+        index = (weights @ self._modes).reshape(3, -1) + self._plane.rest
+        steps = self._step(features, index)
+        for _ in range(passes - 1):
+            moved = index.copy()
+            moved[:2] += self._plane.spread(steps.reshape(2, -1))
+            steps += self._step(features, moved)
+        return Detail(self._plane.lattice, np.tanh(steps.transpose(1, 2, 0) @ self._to_ras) * np.float32(_LARGEST_MM))
+
+    def _step(self, features: Array, index: Array) -> Array:
+        """Steps ``(2, j, i)`` in pixels at the cells. The worse a neighbourhood fits, the less it is moved."""
+        sampled = self._slab.sample(index)
         rows = sampled[:3]
         rows[0] = self._plane.residual(features, sampled[0])
         products = np.empty((6, rows.shape[1]), np.float32)
@@ -61,5 +71,4 @@ class Refiner:
         np.multiply(rows[1], rows[2], out=products[5])
         sums = self._down @ (products.reshape(-1, len(self._across)) @ self._across).reshape(6, len(features), -1)
         diagonal = sums[1:3] + self._stiffness * (sums[0] + np.float32(FEATURE_NOISE**2))
-        steps = (diagonal[::-1] * sums[3:5] - sums[5] * sums[4:2:-1]) / (diagonal[0] * diagonal[1] - sums[5] * sums[5])
-        return Detail(self._plane.lattice, np.tanh(steps.transpose(1, 2, 0) @ self._to_ras) * np.float32(_LARGEST_MM))
+        return (diagonal[::-1] * sums[3:5] - sums[5] * sums[4:2:-1]) / (diagonal[0] * diagonal[1] - sums[5] * sums[5])

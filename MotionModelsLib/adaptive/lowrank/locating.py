@@ -11,7 +11,7 @@ from .appearance import thumbnail
 from .plane import Memory, Plane
 from .weighing import Weighing
 
-_SAMPLES = 1500
+_SAMPLES = 1200
 _MOST_STEPS, _SETTLED_MM = 14, 0.15
 _OUTLIER = 3.0  # residuals of this many deviations count half
 

@@ -15,6 +15,8 @@ from .plane import Plane
 from .trust import Habit, Repertoire
 from .uncertainty import Uncertainty
 
+_DEEP, _HARD_PASSES = 1.5, 4  # a deep or surprising slice is worth more passes for its detail
+
 
 @dataclass(frozen=True, eq=False)
 class SliceMotion(LinearMotion):
@@ -70,9 +72,10 @@ class Published:
 
     def motion(self, fit: Fit, view: View, features: Array) -> LinearMotion:
         """The motion of a fitted slice."""
-        radius = self.uncertainty.of(fit, max(fit.misfit - 2 * view.habit.usual(fit), 0.0))
-        detail = view.refiner.detail(features, fit.weights) if view.refiner else None
-        return SliceMotion(self.basis, fit.weights - view.rest, radius, detail)
+        surprise = max(fit.misfit - 2 * view.habit.usual(fit), 0.0)
+        hard = surprise > 0 or fit.weights[0] > _DEEP
+        detail = view.refiner.detail(features, fit.weights, _HARD_PASSES if hard else 1) if view.refiner else None
+        return SliceMotion(self.basis, fit.weights - view.rest, self.uncertainty.of(fit, surprise), detail)
 
     def _modes_at(self, plane: Plane) -> Array:
         modes = self.basis.sample(plane.cells()).swapaxes(1, 2).copy()

@@ -1,6 +1,7 @@
 """Whether a fit can be believed, judged against the slices that the model remembers."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -59,49 +60,61 @@ class Repertoire:
         apart = self._whiten @ (fit.weights[:-1] - (self._mean if before is None else before.weights[:-1]))
         return float(apart @ apart) ** 0.5 / (1 + max(float(fit.weights[0]) - self._deepest, 0.0))
 
-    def can_step(self, change: float, seconds: float) -> bool:
+    def can_step(self, before: Fit, after: Fit, seconds: float) -> bool:
         """Whether depth can change so much in so short a time."""
-        return not self._known or abs(change) <= max((3.0 + _FASTEST_MM_S * seconds) / self.travel_mm, 4 * self._step)
+        if not self._known or seconds <= 0:
+            return True
+        limit = max((3.0 + _FASTEST_MM_S * seconds) / self.travel_mm, 4 * self._step)
+        return bool(abs(after.weights[0] - before.weights[0]) <= limit)
+
+
+@dataclass(frozen=True)
+class _Verdict:
+    time_s: float
+    fit: Fit
+    repertoire: Repertoire
+    status: Status
 
 
 class Judge:
     """Gives each fit its status. Just after a fault it is stricter, since a cough or a shift lasts."""
 
     def __init__(self) -> None:
-        self._last: tuple[float, Fit] | None = None
+        self._last: _Verdict | None = None
         self._fault_s = self._doubt_s = -np.inf
 
     def recent(self, time_s: float) -> Fit | None:
-        """The last slice's fit, if that was trusted and only a moment ago."""
-        return self._last[1] if self._last and 0 < time_s - self._last[0] < _MOMENT_S else None
+        """The last slice's fit, if that explained it and was only a moment ago."""
+        last = self._last
+        return last.fit if last and last.status != Status.MISMATCH and 0 < time_s - last.time_s < _MOMENT_S else None
 
     def status(self, time_s: float, fit: Fit, habit: Habit, repertoire: Repertoire) -> Status:
         """``ok``, or why not. Slices come in time order."""
         if not habit.allows(fit):
-            status = Status.MISMATCH
+            status, self._fault_s = Status.MISMATCH, time_s
         elif self._sudden(time_s, fit, habit, repertoire):
-            status = Status.SUDDEN
+            status, self._fault_s = Status.SUDDEN, time_s
         elif self._wary(time_s) and (not habit.allows(fit, 0.5) or repertoire.strangeness(fit) > _STRANGE / 3):
-            self._doubt_s = time_s
-            return Status.RECOVERING
+            status = Status.RECOVERING
         else:
-            self._last = time_s, fit
-            return Status.OK
-        self._fault_s = self._doubt_s = time_s
-        self._last = None
+            status = Status.OK
+        if status != Status.OK:
+            self._doubt_s = time_s
+        self._last = _Verdict(time_s, fit, repertoire, status)
         return status
 
     def _sudden(self, time_s: float, fit: Fit, habit: Habit, repertoire: Repertoire) -> bool:
-        """New breathing has strange weights too, but reaches them gradually and still explains the slice."""
+        """New breathing has strange weights too, but reaches them gradually, or else still explains the slice well."""
+        last = self._last
         if repertoire.above_exhale(fit):
             return True
-        last_s, last = self._last or (time_s, fit)
-        if time_s > last_s and not repertoire.can_step(fit.weights[0] - last.weights[0], time_s - last_s):
+        if last and last.status == Status.OK and not repertoire.can_step(last.fit, fit, time_s - last.time_s):
             return True
         if repertoire.strangeness(fit) <= _STRANGE:
             return False
-        recent = self.recent(time_s)
-        return repertoire.strangeness(fit, recent) > _STRANGE if recent else not habit.allows(fit, 0.4)
+        if last and self.recent(time_s):  # minor weights from before the model changed cannot be compared
+            return last.repertoire is repertoire and repertoire.strangeness(fit, last.fit) > _STRANGE
+        return not habit.allows(fit, 0.4)
 
     def _wary(self, time_s: float) -> bool:
         return 0 < time_s - self._doubt_s <= _WARY_S and time_s - self._fault_s <= _LONGEST_WARY_S
