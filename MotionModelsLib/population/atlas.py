@@ -29,7 +29,7 @@ from .jobs import Arrays, Jobs, digest
 SETTINGS = Settings((16.0, 10.0, 6.0, 4.0), 130_000, Material(0.08), window=3.0, noise=0.01)
 _SETTLED, _MOST_PASSES = 0.99, 5
 _MARGIN_MM, _VOXELS = 20.0, 600_000
-_LEAST_COVERAGE, _LEAST_LIKENESS = 0.6, 0.6
+_LEAST_COVERAGE = 0.6
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,7 +107,8 @@ class Placement:
         if self.coverage < _LEAST_COVERAGE:
             return f"it shows only {self.coverage:.0%} of the atlas's organ"
         typical = float(np.median(similarities))
-        if self.similarity < _LEAST_LIKENESS * typical:
+        # The second bound binds in a close-knit cohort, where even a mirrored image keeps most of the similarity.
+        if self.similarity < max(0.75 * typical, 0.92 - 4 * (1 - typical)):
             return f"its similarity to the atlas is {self.similarity:.2f}, where the cohort's is {typical:.2f}"
         return None
 
