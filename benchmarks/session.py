@@ -14,11 +14,11 @@ from typing import Any
 
 import numpy as np
 from common import stream
-from threadpoolctl import threadpool_limits
 
 from MotionModelsLib.geometry import Frame
 from MotionModelsLib.io.slices import read_slices
 from MotionModelsLib.workflows.session import Session, TrackingOptions
+from MotionModelsLib.workflows.threads import one_blas_thread
 
 spent: dict[str, list[float]] = defaultdict(list)
 
@@ -47,7 +47,7 @@ def main() -> None:
     recording = read_slices(folder / "slices")
     lap_s = recording.times_s[-1] + recording.times_s[1] - 2 * recording.times_s[0]
     settings = {"adapt": not arguments.no_adapt, "ahead_ms": arguments.ahead_ms}
-    with tempfile.TemporaryDirectory() as out, threadpool_limits(1, "blas"):
+    with tempfile.TemporaryDirectory() as out, one_blas_thread():
         session = Session(TrackingOptions(folder / "reference", folder / "points.csv", **settings), out)
         tracker = session.tracker
         tracker.estimate, tracker.learn = timed("estimate", tracker.estimate), timed("teach", tracker.learn)

@@ -51,7 +51,7 @@ class BreathingMonitor(Resumable):
         if not 0 <= time_s - last_s < _STEP_S:
             self._times[self._count % _SLOTS], self._window[self._count % _SLOTS] = time_s, positions
             self._count += 1
-        if time_s - self._refreshed_s >= 0.9 or self._count * _STEP_S < _ONE_BREATH_S:
+        if time_s - self._refreshed_s >= 1.9 or self._count * _STEP_S < _ONE_BREATH_S:
             self._refresh(time_s)
         if self._count * _STEP_S >= _ONE_BREATH_S:  # until exhale has been seen, the level has no fixed zero
             level, steady = self.level(positions), positions - (self.drift if len(self.drift) else np.zeros(3))

@@ -12,7 +12,7 @@ from .resumable import Resumable
 
 CAPACITY = 24
 _EXTREMES = 6
-_SKETCH_NODES = 12_000
+_SKETCH_NODES = 8000
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from ..adaptive.tracker import Status
 from ..clinic import accumulation
@@ -17,6 +16,7 @@ from ..io.stored import StoredImage
 from .folder import MODEL, read_summary
 from .journal import read_log
 from .models import load_tracker
+from .threads import one_blas_thread
 
 _GROUPS, _PROBES, _MOST_LEFT_OUT = 32, 24, 0.2
 Progress = Callable[[int, int], object]
@@ -80,7 +80,7 @@ def accumulate(
         raise InputError(f"{run.results}: its model was never calibrated, so it has no motion")
     if not _overlap(volumes[0], reference):
         raise InputError(f"{volume}: does not overlap the tracked anatomy")
-    with threadpool_limits(1, "blas"):
+    with one_blas_thread():
         if len(volumes) == 1:
             if combine == "sum" or start_s is not None or interval_s is not None:
                 raise InputError(f"{volume}: is one volume; --combine sum, --start-s and --interval-s need a series")

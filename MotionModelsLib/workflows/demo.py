@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from ..adaptive.tracker import Status
 from ..clinic.anatomy import coarsened
@@ -22,6 +21,7 @@ from .folder import SUMMARY, read_summary
 from .models import start_model
 from .phantom import write_phantom
 from .session import Session, TrackingOptions
+from .threads import one_blas_thread
 
 logger = logging.getLogger(__name__)
 SETTINGS = ScanSettings(drift_mm=2.0, events=(Event("cough", 520),))
@@ -46,7 +46,7 @@ def demo(
     if not (out / SUMMARY).exists():
         shutil.rmtree(work := out / ".demo", ignore_errors=True)
         try:
-            with threadpool_limits(1, "blas"):
+            with one_blas_thread():
                 _run(work, settings, step)
             shutil.rmtree(out / "scan", ignore_errors=True)
             for path in sorted([work / "scan", *(work / "run").glob("[!.]*")], key=lambda path: path.name == SUMMARY):

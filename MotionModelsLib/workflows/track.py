@@ -4,13 +4,12 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from threadpoolctl import threadpool_limits
-
 from ..errors import InputError
 from ..io.slices import Recording, read_slices
 from .folder import AlreadyFinishedError, read_summary
 from .models import digest, digest_images
 from .session import Session, TrackingOptions
+from .threads import one_blas_thread
 
 _FINGERPRINT_FRAMES = 8
 
@@ -31,7 +30,7 @@ def track(
     recording = slices if isinstance(slices, Recording) else read_slices(Path(slices))
     if options.points_frame >= len(recording):
         raise InputError(f"--points-frame: there is no frame {options.points_frame} among {len(recording)} frames")
-    with threadpool_limits(1, "blas"):  # the matrices are small, so threads only wait for each other
+    with one_blas_thread():
         try:
             session = Session(options, out, source=_fingerprint(recording))
         except AlreadyFinishedError:

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -190,6 +191,17 @@ def test_someone_else_s_folder_is_refused(scan, tmp_path, capsys, contents):
     assert "other results" in refused(capsys, command(scan, tmp_path))
     assert "other results" in refused(capsys, ["demo", "--out", str(tmp_path)])
     assert contents(tmp_path) == before
+
+
+def test_a_blas_that_is_imported_late_is_limited_too():
+    code = """
+import sys, threadpoolctl
+from MotionModelsLib.workflows.threads import one_blas_thread
+with one_blas_thread():
+    import scipy.linalg
+    sys.exit(any(pool["num_threads"] > 1 for pool in threadpoolctl.threadpool_info() if pool["user_api"] == "blas"))
+"""
+    assert subprocess.run([sys.executable, "-c", code], env=os.environ | {"OPENBLAS_NUM_THREADS": "2"}).returncode == 0
 
 
 def test_help_imports_no_numerical_library():
