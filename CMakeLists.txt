@@ -28,17 +28,20 @@ set(LIBRARY_SCRIPTS
   MotionModelsLib/adaptive/lowrank/detail.py
   MotionModelsLib/adaptive/lowrank/dynamics.py
   MotionModelsLib/adaptive/lowrank/fitting.py
+  MotionModelsLib/adaptive/lowrank/learning.py
   MotionModelsLib/adaptive/lowrank/locating.py
   MotionModelsLib/adaptive/lowrank/model.py
+  MotionModelsLib/adaptive/lowrank/modes.py
   MotionModelsLib/adaptive/lowrank/plane.py
   MotionModelsLib/adaptive/lowrank/priors.py
+  MotionModelsLib/adaptive/lowrank/published.py
   MotionModelsLib/adaptive/lowrank/recovery.py
-  MotionModelsLib/adaptive/lowrank/smoothness.py
+  MotionModelsLib/adaptive/lowrank/series.py
   MotionModelsLib/adaptive/lowrank/storage.py
   MotionModelsLib/adaptive/lowrank/tracker.py
   MotionModelsLib/adaptive/lowrank/trust.py
-  MotionModelsLib/adaptive/lowrank/tuning.py
   MotionModelsLib/adaptive/lowrank/uncertainty.py
+  MotionModelsLib/adaptive/lowrank/weighing.py
   MotionModelsLib/adaptive/manifold/__init__.py
   MotionModelsLib/adaptive/manifold/calibration.py
   MotionModelsLib/adaptive/manifold/embedding.py
@@ -80,6 +83,7 @@ set(LIBRARY_SCRIPTS
   MotionModelsLib/errors.py
   MotionModelsLib/geometry/__init__.py
   MotionModelsLib/geometry/field.py
+  MotionModelsLib/geometry/folding.py
   MotionModelsLib/geometry/grid.py
   MotionModelsLib/geometry/image.py
   MotionModelsLib/geometry/motion.py
@@ -199,6 +203,7 @@ set(LIBRARY_SCRIPTS
   MotionModelsLib/workflows/replay.py
   MotionModelsLib/workflows/results.py
   MotionModelsLib/workflows/session.py
+  MotionModelsLib/workflows/threads.py
   MotionModelsLib/workflows/track.py
   MotionModelsLib/workflows/update.py
   )

@@ -71,7 +71,7 @@ def saveAndReopen(desktop, path):
 def _withPalette(picture):
     """The picture in 128 greys and its 128 main colors, which makes a far smaller file."""
     colored = np.ptp(picture, axis=-1) > 6
-    colors = Image.fromarray(picture[colored][None]).quantize(128)
+    colors = Image.fromarray(picture[colored][None]).quantize(128, Image.Quantize.MAXCOVERAGE, kmeans=5)
     indices = picture[..., 1] // 2
     indices[colored] = 128 + np.array(colors)[0]
     small = Image.fromarray(indices)
