@@ -68,7 +68,7 @@ def _tidal(apex: Array, grid: Grid, rng: np.random.Generator) -> Array:
     shift = np.array([0.03, -0.12, 0.55]) + style * [0.13, 0.13, 0.10]
     heart = shift + np.cross(0.0015 * np.roll(style, 1), points) - 0.0015 * points * [0, 0, 1]
     outside = np.linalg.norm(points / _HEART_RADII_MM, axis=-1, keepdims=True)
-    abdomen = expit(-(points[..., 2:] + 15) / 12) * expit((outside - 1.25) / 0.1)
+    abdomen = expit(-points[..., 2:] / 12) * expit((outside - 1.4) / 0.08)
     return heart + abdomen * ([0, 0, 1] - heart)
 
 

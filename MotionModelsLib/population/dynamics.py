@@ -17,7 +17,7 @@ GRID_MM = 5.0
 _MARGIN_MM = 25.0
 _BREATHING = Settings((3.0, 1.6), 1_000_000, Material(30.0, yield_strain=0.03, bulk=0.003), window=1.0, noise=0.01)
 _TRIAL = Settings((8.0, 5.0), 100_000, Material(1.0), window=1.5, noise=0.01, iterations=15)
-_WORTH_DEFORMING = 0.015  # the rise in local correlation beyond which affine motion is not enough
+_WORTH_DEFORMING = 0.1  # the share of the affine residual that deforming must remove
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,6 +106,7 @@ class _Deformable:
 
 
 def _gain(exhale: Image, mask: Image, deepest: Image, affine: Field) -> float:
-    """How much better than the affine motion a quick deformable one matches."""
+    """The share of the affine motion's residual, one less the local correlation, that a quick deformation removes."""
     trial = DeformableRegistration([exhale], mask, _TRIAL)
-    return trial([deepest], affine).similarity - trial.similarity([deepest], affine)
+    before = trial.similarity([deepest], affine)
+    return (trial([deepest], affine).similarity - before) / max(1 - before, 0.05)

@@ -50,6 +50,8 @@ class Population:
         for name, wanted in zip(_STACKS, expected, strict=True):
             if getattr(self, name).shape != wanted or not np.isfinite(getattr(self, name)).all():
                 raise InputError(f"the population's {name} are not finite or do not fit its grid")
+        if not all(each.ndim == 1 and len(each) > 1 and np.isfinite(each).all() for each in self.shares):
+            raise InputError("the population's surrogates do not fit its subjects")
         if count < 2 or self.ranges_mm.min() <= 0 or not self.within.any():
             raise InputError("a population needs two breathing subjects and a mask")
 
