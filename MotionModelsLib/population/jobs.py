@@ -10,7 +10,6 @@ from typing import Any, TypeVar
 
 import joblib
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from .. import __version__
 from ..errors import InputError
@@ -123,5 +122,4 @@ class Jobs:
         parallel = joblib.Parallel(
             self.workers, prefer="threads", return_as="generator_unordered", batch_size=1, pre_dispatch="n_jobs"
         )
-        with threadpool_limits(1, "blas"):
-            yield from parallel(calls)
+        yield from parallel(calls)

@@ -8,6 +8,7 @@ from ..population.jobs import Jobs
 from ..population.model import KIND, SurrogateModel
 from ..population.subject import read_subject
 from ..population.surrogate import SignalOptions
+from ..threads import one_blas_thread
 from .population import claim_file
 
 
@@ -22,7 +23,8 @@ def fit(
 ) -> SurrogateModel:
     """Make and save the model of a SUBJECT folder."""
     claim_file(Path(out), KIND, overwrite)
-    subject = aligned(read_subject(Path(folder), signal or SignalOptions()))
-    model = fitted_model(subject, register_dynamics(subject, motion, jobs or Jobs()))
+    with one_blas_thread():
+        subject = aligned(read_subject(Path(folder), signal or SignalOptions()))
+        model = fitted_model(subject, register_dynamics(subject, motion, jobs or Jobs()))
     model.save(out)
     return model

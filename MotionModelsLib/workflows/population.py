@@ -21,6 +21,7 @@ from ..population.jobs import Jobs
 from ..population.personalise import personalise as personalise_image
 from ..population.subject import MAX_SUBJECTS, check_volume, list_subjects
 from ..population.surrogate import SignalOptions
+from ..threads import one_blas_thread
 
 
 def claim_file(path: Path, kind: str, overwrite: bool) -> None:
@@ -64,7 +65,8 @@ def build(
     claim_file(out, populations.KIND, overwrite)
     private = jobs.cache is None
     jobs = jobs.with_cache(jobs.cache or out.with_name(f"{out.name}.cache"))
-    population = build_population(folders, signal or SignalOptions(), motion, jobs)
+    with one_blas_thread():
+        population = build_population(folders, signal or SignalOptions(), motion, jobs)
     population.save(out)
     if private:
         jobs.prune()
@@ -83,7 +85,8 @@ def personalise(
     """Make and save the model of one static exhale image."""
     claim_file(Path(out), models.KIND, overwrite)
     loaded, static = populations.load_population(population), check_volume(read_volume(image), image)
-    model = personalise_image(loaded, static, method, neighbours=neighbours, source=image)
+    with one_blas_thread():
+        model = personalise_image(loaded, static, method, neighbours=neighbours, source=image)
     model.save(out)
     return model
 

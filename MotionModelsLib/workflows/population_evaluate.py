@@ -14,6 +14,7 @@ from ..population.jobs import Jobs
 from ..population.subject import list_subjects
 from ..population.surrogate import SignalOptions
 from ..reports.population import write_evaluation_report
+from ..threads import one_blas_thread
 
 _PAIRS = [("PERNAF", "AVPOP"), ("PERNAF", "PERCLUST"), ("PERNAF", "PERNAFANAT")]
 _PAIRS += [("REGRESSION", "AVPOP"), ("REGRESSION", "PERNAF")]
@@ -33,7 +34,8 @@ def evaluate(
     cohort, signal, jobs = Path(cohort).absolute(), signal or SignalOptions(), jobs or Jobs()
     folders = list_subjects(cohort, at_least=3)
     out = claim_folder(out, ["evaluate", cohort, signal, motion, neighbours])
-    result = leave_one_out(folders, signal, motion, neighbours, jobs.with_cache(jobs.cache or out / ".cache"))
+    with one_blas_thread():
+        result = leave_one_out(folders, signal, motion, neighbours, jobs.with_cache(jobs.cache or out / ".cache"))
     summary = summarise(result) | {"neighbours": neighbours}
     rows = [
         f"{number},{name},{median:.3f},{p95:.3f},{'' if np.isnan(share) else f'{share:.4f}'}\n"
