@@ -172,6 +172,7 @@ set(LIBRARY_SCRIPTS
   MotionModelsLib/reports/track.py
   MotionModelsLib/reports/track_pictures.py
   MotionModelsLib/reports/track_plots.py
+  MotionModelsLib/threads.py
   MotionModelsLib/workflows/__init__.py
   MotionModelsLib/workflows/accumulate.py
   MotionModelsLib/workflows/apply.py
@@ -203,7 +204,6 @@ set(LIBRARY_SCRIPTS
   MotionModelsLib/workflows/replay.py
   MotionModelsLib/workflows/results.py
   MotionModelsLib/workflows/session.py
-  MotionModelsLib/workflows/threads.py
   MotionModelsLib/workflows/track.py
   MotionModelsLib/workflows/update.py
   )

@@ -17,8 +17,8 @@ from common import stream
 
 from MotionModelsLib.geometry import Frame
 from MotionModelsLib.io.slices import read_slices
+from MotionModelsLib.threads import one_blas_thread
 from MotionModelsLib.workflows.session import Session, TrackingOptions
-from MotionModelsLib.workflows.threads import one_blas_thread
 
 spent: dict[str, list[float]] = defaultdict(list)
 

@@ -13,10 +13,10 @@ from ..geometry import Array, Image, Motion
 from ..io.images import open_volumes
 from ..io.slices import Recording, read_slices
 from ..io.stored import StoredImage
+from ..threads import one_blas_thread
 from .folder import MODEL, read_summary
 from .journal import read_log
 from .models import load_tracker
-from .threads import one_blas_thread
 
 _GROUPS, _PROBES, _MOST_LEFT_OUT = 32, 24, 0.2
 Progress = Callable[[int, int], object]

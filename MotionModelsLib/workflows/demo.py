@@ -17,11 +17,11 @@ from ..io.output import claim_folder
 from ..io.slices import Recording, read_slices
 from ..io.targets import Points, Structure
 from ..phantoms.scanner import Event, Scan, ScanSettings
+from ..threads import one_blas_thread
 from .folder import SUMMARY, read_summary
 from .models import start_model
 from .phantom import write_phantom
 from .session import Session, TrackingOptions
-from .threads import one_blas_thread
 
 logger = logging.getLogger(__name__)
 SETTINGS = ScanSettings(drift_mm=2.0, events=(Event("cough", 520),))

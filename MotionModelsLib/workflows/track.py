@@ -6,10 +6,10 @@ from typing import Any
 
 from ..errors import InputError
 from ..io.slices import Recording, read_slices
+from ..threads import one_blas_thread
 from .folder import AlreadyFinishedError, read_summary
 from .models import digest, digest_images
 from .session import Session, TrackingOptions
-from .threads import one_blas_thread
 
 _FINGERPRINT_FRAMES = 8
 

@@ -69,6 +69,7 @@ def first_look(plane: Plane, frame: Frame, features: Array, modes: Array) -> Mem
     guide = Memory.at_rest(features, frame.time_s, modes.shape[2])
     plane.measure(guide, plane.flow(frame.image.array[0]))
     Weighing([guide], modes, np.eye(modes.shape[2] - 1))
+    guide.trust = np.full_like(guide.trust, guide.trust.mean())  # or only the parts that happen to fit would be judged
     return guide
 
 

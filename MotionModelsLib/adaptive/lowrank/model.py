@@ -15,7 +15,7 @@ from .series import interpolation
 
 MOST_PLANES = 128
 _MEMORY, _FEWEST_A_PLANE, _MOST_A_PLANE = 1000, 12, 150  # slices
-_CROSSING_EMPHASIS, _LONE_EMPHASIS = 4.0, 20.0
+_CROSSING_EMPHASIS, _LONE_EMPHASIS = 3.0, 20.0
 
 
 @dataclass(eq=False)

@@ -22,9 +22,9 @@ FREE = 5
 
 _SMOOTH = Spectrum(length_mm=60.0, smoothness=2.0, shortest_mm=60.0)
 _TRAVEL = Spectrum(length_mm=60.0, smoothness=1.0, shortest_mm=2 * CELL_MM)
-_TRAVEL_MM = 5.0
-_PLAIN_MM = (0.7, 0.05, 0.2)  # prior sizes of the first mode, of each minor one, and of the offset
-_SLIDING_MM = (0.7, 0.3, 0.5)
+_TRAVEL_MM = 8.0
+_PLAIN_MM = (0.7, 0.03, 0.1)  # prior sizes of the first mode, of each minor one, and of the offset
+_SLIDING_MM = (0.7, 0.15, 0.15)
 _LEAST_TRAVEL_MM = 1.0
 _DEAD_MM = 0.01
 _REACH_MM = 48.0  # to each side of a lone plane

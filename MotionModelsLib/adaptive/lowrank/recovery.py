@@ -11,12 +11,12 @@ from .locating import Locator, first_look
 from .model import Model
 from .modes import Modes
 from .plane import Plane
-from .trust import FOREIGN_MISFIT
 
 _SHIFT_MM = 10.0  # the size that a shift is expected to have
 _SETTLED_S, _PATIENCE_S = 2.5, 12.0
 _FEWEST = 6
 _AGREEMENT_MM = 2.0
+_SAME_PATIENT = 0.08  # the most misfit, beyond the usual, that a shift may leave
 _ERROR_SHARE = 0.15
 
 
@@ -24,7 +24,7 @@ _ERROR_SHARE = 0.15
 class _Report:
     time_s: float
     shift: Array | None  # None for a slice that fitted as it was
-    misfit: float
+    excess: float
 
 
 class Recovery:
@@ -47,7 +47,7 @@ class Recovery:
         failed = [report for report in self._reports if report.shift is not None]
         lately = [report for report in failed if abs(frame.time_s - report.time_s) < _SETTLED_S / 2]
         lately = max(lately, failed[-_FEWEST:], key=len)
-        if since_s < _SETTLED_S or len(lately) < _FEWEST or np.median([r.misfit for r in lately]) > FOREIGN_MISFIT:
+        if since_s < _SETTLED_S or len(lately) < _FEWEST or np.median([r.excess for r in lately]) > _SAME_PATIENT:
             return None
         shifts = np.array([report.shift for report in lately])
         shift = np.median(shifts, 0)
@@ -59,12 +59,14 @@ class Recovery:
 
 
 def _fit_shift(model: Model, plane: Plane, frame: Frame, features: Array) -> tuple[Array, float]:
-    """The shift that best explains a slice, together with breathing, and the misfit that is left."""
+    """The shift that best explains a slice, together with breathing, and the unusual misfit that is left."""
     modes = model.modes_at(plane)
     shifts = np.broadcast_to(np.eye(3, dtype=np.float32) * -_SHIFT_MM, (len(modes), 3, 3))
     modes = np.concatenate([modes[..., :1], shifts, modes[..., -1:]], 2)
-    fit = Locator(plane, modes, [first_look(plane, frame, features, modes)]).fit(features)
-    return _SHIFT_MM * fit.weights[1:4].astype(float), fit.misfit
+    guide = first_look(plane, frame, features, modes)
+    fit = Locator(plane, modes, plane.memories or [guide]).fit(features, guide.weights)
+    usual = np.median([memory.misfit for memory in plane.memories] or [0.0])
+    return _SHIFT_MM * fit.weights[1:4].astype(float), fit.misfit - float(usual)
 
 
 def moved(model: Model, shift: Array) -> Model:

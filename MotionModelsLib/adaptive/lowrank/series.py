@@ -10,6 +10,7 @@ from scipy import ndimage, sparse
 from ...geometry import Array, Grid
 
 _TENSION = 0.03
+_STEEP = 0.06  # slope from node to node, as the same share, past which there is an edge
 _FLAT = 0.01  # bending, as a share of the organs' travel, up to which a field counts as smooth
 
 
@@ -146,7 +147,8 @@ class TensionedSeries(Series):
     def retension(self, values: Array, travel_mm: float) -> None:
         """Slacken the tension where ``values`` bends, so that an edge once found stays sharp."""
         bend = ndimage.gaussian_filter(_laplacian(values.reshape(self._tension.shape)) ** 2, 1.0)
-        self._tension = _TENSION / ((_FLAT * travel_mm) ** 2 + bend)
+        slope = sum(np.square(slope) for slope in np.gradient(values.reshape(bend.shape))) / travel_mm**2
+        self._tension = _TENSION / ((_FLAT * travel_mm) ** 2 + bend) / (1 + (slope / _STEEP**2) ** 2)
 
     def restoring(self, coefficients: Array) -> Array:
         return coefficients + self.scale * _analyse(_laplacian(self._tension * self._bend(coefficients)), self._dense)

@@ -8,6 +8,7 @@ import numpy as np
 
 from ...geometry import Array, Frame, Grid, Image, Motion, MotionPrior
 from ...geometry.packing import nest, nest_each, unnest, unnest_each
+from ...threads import one_blas_thread
 from ..tracker import Estimate, Status, Tracker
 from . import priors, recovery, storage
 from .calibration import Waiting, calibrate
@@ -64,7 +65,8 @@ class LowRankTracker(Tracker):
     def learn(self) -> None:
         lesson, self._lesson = self._lesson, None
         if lesson is not None:
-            lesson()
+            with one_blas_thread():
+                lesson()
 
     def revisit(self, frame: Frame) -> Motion | None:
         if self._model is None or (plane := self._plane(self._model, frame.image.grid)) is None:

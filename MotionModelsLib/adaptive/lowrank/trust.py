@@ -9,8 +9,8 @@ from ..tracker import Status
 from .locating import Fit
 from .plane import Memory
 
-FOREIGN_MISFIT = 0.3
-"""Past this share of unexplained contrast a slice does not show the model's anatomy, however new the plane."""
+_MOST_MISFIT = 0.3  # unless the plane is always that noisy
+_FIRST_MISFIT = 0.06  # taken as usual for a plane that is new
 _FASTEST_MM_S = 80.0
 _ABOVE_EXHALE_MM = 6.0
 _STRANGE = 12.0  # standard deviations from the remembered weights
@@ -23,7 +23,7 @@ class Habit:
 
     def __init__(self, memories: Sequence[Memory]) -> None:
         known = sorted((float(memory.weights[0]), memory.misfit) for memory in memories if np.isfinite(memory.misfit))
-        self._depths, misfits = np.array(known or [(np.inf, FOREIGN_MISFIT / 3)]).T
+        self._depths, misfits = np.array(known or [(np.inf, _FIRST_MISFIT)]).T
         self._misfits = np.median(np.lib.stride_tricks.sliding_window_view(np.pad(misfits, 2, "edge"), 5), 1)
         self.deepest = float(self._depths[-1])
 
@@ -35,7 +35,7 @@ class Habit:
         """Whether an ordinary slice leaves so much unexplained. A deeper breath than any before may leave more."""
         usual, beyond = self.usual(fit), max(float(fit.weights[0]) - self.deepest, 0.0)
         slack = patience * (0.035 + min(2.5 * usual, 0.1) + 0.05 * beyond)
-        return fit.misfit <= min(usual + slack, max(FOREIGN_MISFIT, 1.5 * usual), 0.6)
+        return fit.misfit <= min(usual + slack, max(_MOST_MISFIT, 1.5 * usual), 0.6)
 
 
 class Repertoire:

@@ -8,6 +8,7 @@ from dataclasses import fields, replace
 from functools import partial
 from pathlib import Path
 
+from ...clinic.anatomy import coarsened
 from ...errors import InputError
 from ...io.slices import read_slices
 from ...link.endpoint import Endpoint
@@ -21,6 +22,7 @@ from .state import EngineState, Phase
 
 _COMMAND_POLL_S, _REFRESH_S = 0.01, 0.2
 _FIRST_REFERENCE_GAP_S, _LONGEST_REFERENCE_GAP_S = 5.0, 120.0
+_MOST_REFERENCE_VOXELS = 4_000_000
 
 
 def serve(folder: Path, cut: threading.Event) -> None:
@@ -130,6 +132,8 @@ class _ReferenceWatch:
             return
         self._version = tracker.version
         if (reference := tracker.reference()) is not None:
+            if reference.array.size > _MOST_REFERENCE_VOXELS:  # the parent copies it on its main thread
+                reference = reference.resampled(coarsened(reference.grid, _MOST_REFERENCE_VOXELS))
             self._channel.put({"reference": reference})
             self._due_s = time.perf_counter() + self._gap_s
             self._gap_s = min(2 * self._gap_s, _LONGEST_REFERENCE_GAP_S)

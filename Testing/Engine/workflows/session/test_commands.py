@@ -196,7 +196,7 @@ def test_someone_else_s_folder_is_refused(scan, tmp_path, capsys, contents):
 def test_a_blas_that_is_imported_late_is_limited_too():
     code = """
 import sys, threadpoolctl
-from MotionModelsLib.workflows.threads import one_blas_thread
+from MotionModelsLib.threads import one_blas_thread
 with one_blas_thread():
     import scipy.linalg
     sys.exit(any(pool["num_threads"] > 1 for pool in threadpoolctl.threadpool_info() if pool["user_api"] == "blas"))
