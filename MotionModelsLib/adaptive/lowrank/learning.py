@@ -9,7 +9,7 @@ from . import contrast, dynamics
 from .fitting import improve
 from .model import Model
 from .modes import FREE
-from .plane import Plane, Residuals
+from .plane import Plane, Residuals, exhale_weights
 from .weighing import Weighing
 
 Result = TypeVar("Result")
@@ -74,7 +74,8 @@ class Learner:
             for memory in memories:
                 memory.weights[0] /= size
         sowing = not own or model.cycles >= _UNSOWN_CYCLES
-        model.modes.refresh(np.concatenate([plane.evidence() for plane in planes]), model.cycles if sowing else None)
+        evidence = np.concatenate([plane.evidence() for plane in planes])
+        model.modes.refresh(evidence, exhale_weights(memories), model.cycles if sowing else None)
         if len(memories) >= _FEWEST_FOR_DYNAMICS and (not own or model.cycles >= _MAIN_CYCLES):
             seeding = own and (model.cycles <= _UNSOWN_CYCLES or model.taught < _SEEDING_SLICES)
             self._precision = dynamics.expect(memories, seeding=seeding)

@@ -25,6 +25,7 @@ _TRAVEL = Spectrum(length_mm=60.0, smoothness=1.0, shortest_mm=2 * CELL_MM)
 _TRAVEL_MM = 8.0
 _PLAIN_MM = (0.7, 0.03, 0.1)  # prior sizes of the first mode, of each minor one, and of the offset
 _SLIDING_MM = (0.7, 0.15, 0.15)
+_AT_REFERENCE_MM, _LOOSEST = 0.6, 5.0
 _LEAST_TRAVEL_MM = 1.0
 _DEAD_MM = 0.01
 _REACH_MM = 48.0  # to each side of a lone plane
@@ -55,7 +56,10 @@ def _sizes(first: float, minor: float, offset: float) -> Array:
 
 
 class Modes:
-    """``values[node, component, mode]`` in RAS mm: a fixed ``base`` plus three series that learning sets."""
+    """``values[node, component, mode]`` in RAS mm: a fixed ``base`` plus three series that learning sets.
+
+    ``apart_mm`` is how far exhale lies from the reference.
+    """
 
     def __init__(self, grid: Grid, base: Array) -> None:
         self.grid, self._base, self.values = grid, base.copy(), base.copy()
@@ -63,7 +67,7 @@ class Modes:
         self._sliding = Series(grid, _SMOOTH, _sizes(*_SLIDING_MM), 2)
         self._travel = TensionedSeries(grid, _TRAVEL, _TRAVEL_MM)
         self.series = (self._plain, self._sliding, self._travel)
-        self.travel_mm = 0.0
+        self._looseness, self.apart_mm = 1.0, 0.0
 
     @classmethod
     def still(cls, grid: Grid) -> Self:
@@ -93,26 +97,32 @@ class Modes:
         for array in (self.values[..., 0], self._base[..., 0], *(series.of_mode(0) for series in self.series)):
             array *= factor
 
-    def refresh(self, evidence: Array, seed: int | None) -> None:
+    def refresh(self, evidence: Array, exhale: Array, seed: int | None) -> None:
         """Take mobility from the travel, which is judged where cells have ``evidence``.
 
+        The further the weights of ``exhale`` put tissue from the reference, the freer the offset is.
         A mode of zero would never learn. A travel that has faded restarts as a plain shift and, given a ``seed``, a
         minor mode as a random one that is smooth enough to mean the same in every plane.
         """
         shown = evidence >= np.median(evidence)
         seen = (self._sampling @ self.values.reshape(len(self.values), -1))[shown].reshape(-1, 3, FREE + 1)
-        travel, self.travel_mm = self.values[:, 2, 0], float(np.quantile(np.abs(seen[:, 2, 0]), 0.95))
-        if self.travel_mm < _LEAST_TRAVEL_MM:
+        travel, travel_mm = self.values[:, 2, 0], float(np.quantile(np.abs(seen[:, 2, 0]), 0.95))
+        if travel_mm < _LEAST_TRAVEL_MM:
             self._travel.coefficients.flat[0] += 3 * _LEAST_TRAVEL_MM / self._travel.scale.flat[0]
-            travel, self.travel_mm = travel + 3 * _LEAST_TRAVEL_MM, self.travel_mm + 3 * _LEAST_TRAVEL_MM
+            travel, travel_mm = travel + 3 * _LEAST_TRAVEL_MM, travel_mm + 3 * _LEAST_TRAVEL_MM
         for mode in range(1, FREE) if seed is not None else ():
             if np.abs(seen[..., mode]).mean() < _DEAD_MM:
                 self._sliding.of_mode(mode)[:, :2, :2, :2] = np.random.default_rng([seed, mode]).normal(
                     size=(3, 2, 2, 2)
                 )
-        mobility = np.minimum(np.abs(travel) / self.travel_mm, 1.3)
+        self.apart_mm = float(np.sqrt(np.square(seen @ exhale).sum(1).mean()))
+        looseness = min(max(self.apart_mm / _AT_REFERENCE_MM, 1.0), _LOOSEST)
+        for series in (self._plain, self._sliding):
+            series.loosen(FREE, looseness / self._looseness)
+        self._looseness = looseness
+        mobility = np.minimum(np.abs(travel) / travel_mm, 1.3)
         self._sliding.set_envelope(mobility, self._sampling @ mobility)
-        self._travel.retension(travel, self.travel_mm)
+        self._travel.retension(travel, travel_mm)
         self.update()
 
     def penalty_at_cells(self, evidence: Array) -> Array:

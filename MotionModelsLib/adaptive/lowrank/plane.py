@@ -1,5 +1,6 @@
 """One plane of the stream: its remembered slices, and what each of them says about motion."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Self
@@ -49,6 +50,12 @@ class Memory:
     def thumbnail(self) -> Array:
         """What later slices are compared with, to find where to start their fit."""
         return thumbnail(self.features)
+
+
+def exhale_weights(memories: Sequence[Memory]) -> Array:
+    """The mean weights of the least deep slices."""
+    weights = np.array([memory.weights for memory in memories])
+    return weights[weights[:, 0] <= np.quantile(weights[:, 0], 0.3)].mean(0)
 
 
 def _tents(positions: Array, count: int) -> Array:

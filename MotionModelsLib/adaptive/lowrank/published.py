@@ -11,7 +11,7 @@ from .detail import Detail, Refiner
 from .learning import Steps
 from .locating import Fit, Locator, first_look
 from .model import Model
-from .plane import Plane
+from .plane import Plane, exhale_weights
 from .trust import Habit, Repertoire
 from .uncertainty import Uncertainty
 
@@ -104,10 +104,6 @@ def publish(model: Model) -> Steps[Published]:
 
 def _rests(planes: Sequence[Plane]) -> dict[Plane, Array]:
     """Without a reference each plane's image has its own exhale. Their least deep slices show how these differ."""
-    exhales = {}
-    for plane in planes:
-        if len(plane.memories) >= 6:
-            weights = np.array([memory.weights for memory in plane.memories])
-            exhales[plane] = weights[weights[:, 0] <= np.quantile(weights[:, 0], 0.3)].mean(0)
+    exhales = {plane: exhale_weights(plane.memories) for plane in planes if len(plane.memories) >= 6}
     common = np.mean(list(exhales.values()), 0) if exhales else 0.0
     return {plane: exhale - common for plane, exhale in exhales.items()}

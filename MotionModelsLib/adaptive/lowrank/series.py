@@ -89,6 +89,11 @@ class Series:
         """A writable view of one mode's coefficients, ``(components, k, j, i)``."""
         return self.coefficients[mode :: self._shape[1]]
 
+    def loosen(self, mode: int, factor: float) -> None:
+        """Scale the prior size of a mode, leaving its field as it is."""
+        self.scale[mode :: self._shape[1]] *= factor
+        self.of_mode(mode)[:] /= factor
+
     def observe(self, cells: Array) -> None:
         """Set the ``(n, 3)`` positions at which :meth:`at_cells` evaluates."""
         self._plain = self._sampling = interpolation(self._lattice, cells)

@@ -10,6 +10,7 @@ from .locating import Fit
 from .plane import Memory
 
 _MOST_MISFIT = 0.3  # unless the plane is always that noisy
+_MOST_GRADUAL = 0.12
 _FIRST_MISFIT = 0.06  # taken as usual for a plane that is new
 _FASTEST_MM_S = 80.0
 _ABOVE_EXHALE_MM = 6.0
@@ -74,6 +75,7 @@ class _Verdict:
     fit: Fit
     repertoire: Repertoire
     status: Status
+    excess: float  # misfit beyond the usual
 
 
 class Judge:
@@ -90,7 +92,8 @@ class Judge:
 
     def status(self, time_s: float, fit: Fit, habit: Habit, repertoire: Repertoire) -> Status:
         """``ok``, or why not. Slices come in time order."""
-        if not habit.allows(fit):
+        excess = fit.misfit - habit.usual(fit)
+        if not (habit.allows(fit) or self._gradual(time_s, excess)):
             status, self._fault_s = Status.MISMATCH, time_s
         elif self._sudden(time_s, fit, habit, repertoire):
             status, self._fault_s = Status.SUDDEN, time_s
@@ -100,8 +103,15 @@ class Judge:
             status = Status.OK
         if status != Status.OK:
             self._doubt_s = time_s
-        self._last = _Verdict(time_s, fit, repertoire, status)
+        self._last = _Verdict(time_s, fit, repertoire, status, excess)
         return status
+
+    def _gradual(self, time_s: float, excess: float) -> bool:
+        """Whether a poor fit only continues that of a trusted slice, as when the gut settles after a deep breath."""
+        last = self._last
+        if last is None or last.status != Status.OK or self.recent(time_s) is None:
+            return False
+        return excess <= min(1.3 * last.excess + 0.01, _MOST_GRADUAL)
 
     def _sudden(self, time_s: float, fit: Fit, habit: Habit, repertoire: Repertoire) -> bool:
         """New breathing has strange weights too, but reaches them gradually, or else still explains the slice well."""

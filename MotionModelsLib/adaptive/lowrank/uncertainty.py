@@ -14,11 +14,11 @@ from .locating import Fit
 from .model import Model
 
 _FAR_MM = 60.0
-_MAP_SIZES = (80.0, 0.08, 0.15, 0.07, 1.1)  # in the order of _maps
-_FLOOR_MM2, _ODD_MM2, _SURPRISE_MM2 = 0.05, 0.1, 30.0
-_UNSEEN_SHARE = 0.12  # of the travel, for motion across planes that do not stack
-_SHIFT_SHARE = 0.13
-_YOUNG_MM2 = 1.0
+_MAP_SIZES = (85.0, 0.05, 0.24, 0.09, 2.7)  # in the order of _maps
+_FLOOR_MM2, _ODD_MM2, _SURPRISE_MM2 = 0.03, 0.06, 90.0
+_UNSEEN_SHARE = 0.135  # of the travel, for motion across planes that do not stack
+_SHIFT_SHARE = 0.13  # of a bulk shift, and of how far exhale lies from the reference
+_YOUNG_MM2 = 0.7
 
 
 class Uncertainty:
@@ -29,8 +29,9 @@ class Uncertainty:
         self.travel_mm = float(np.quantile(np.linalg.norm(model.modes.values[..., 0], axis=1), 0.95)) + 1e-3
         self._maps = Sampler(grid, np.maximum(np.stack(_maps(model, self.travel_mm), -1), 0) * np.float32(_MAP_SIZES))
         stacked = any(plane.slab.layers > 1 for plane in model.planes)
-        self._per_depth = self.travel_mm**2 * (model.error_share**2 + (0 if stacked else _UNSEEN_SHARE**2))
-        self._floor = _FLOOR_MM2 + _YOUNG_MM2 * model.error_share + _SHIFT_SHARE**2 * float(model.shift @ model.shift)
+        self._per_depth = self.travel_mm**2 * (2 * model.error_share**2 + (0 if stacked else _UNSEEN_SHARE**2))
+        shifted = float(model.shift @ model.shift) + model.modes.apart_mm**2
+        self._floor = _FLOOR_MM2 + _YOUNG_MM2 * model.error_share + _SHIFT_SHARE**2 * shifted
 
     def of(self, fit: Fit, surprise: float) -> Callable[[Array], Array]:
         """The radius of one slice's estimate. ``surprise`` is how far its misfit exceeds the usual."""

@@ -51,7 +51,7 @@ def test_the_normal_equations_are_symmetric_and_positive(seed):
     rng, grid = np.random.default_rng(seed), Grid((7, 6, 5), [0, 0, 0], np.diag([8.0, -8, 6]))
     modes, cells = Modes.still(grid), grid.index_to_ras(rng.uniform(0, 4, (CELLS, 3)))
     modes.observe(cells)
-    modes.refresh(np.ones(CELLS), seed)
+    modes.refresh(np.ones(CELLS), np.eye(FREE + 1)[-1], seed)
     evidence = Weighing(random_memories(rng), modes.sample(cells), PRECISION).evidence()
     system = NormalEquations(modes, [evidence], balance=True)
     x, y = rng.normal(size=(2, len(system.descent))).astype("f4")

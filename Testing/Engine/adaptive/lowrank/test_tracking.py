@@ -112,17 +112,14 @@ def test_fields_do_not_fold_and_match_the_points(scan_of, tracked):
         assert np.median(np.linalg.norm(field.map(estimate.motion.move(scan.points)) - scan.points, axis=1)) < 0.15
 
 
-def test_sliding_at_the_chest_wall_stays_sharp(scan_of, tracked):
-    scan, deepest = scan_of(), 80 + int(scan_of().states[LATE, 0].argmax())
-    line = scan.points[0] + np.arange(0, -130, -1.0)[:, None] * [0, 1, 0]  # from the tumour through the back
-    true, found = (
-        motion.pull(line)[:, 2] for motion in (scan.true_motion(deepest), tracked().estimates[deepest].motion)
-    )
-
-    def width_mm(profile):
-        return int(np.argmax(profile < 0.2 * true[0]) - np.argmax(profile < 0.8 * true[0]))
-
-    assert 0 < width_mm(found) <= width_mm(true) + 10
+def test_sliding_leaves_the_chest_wall_behind(scan_of, follow):
+    scan = scan_of(layout="single", matrix=(150, 150), pixel_mm=1.7, voxel_mm=2.0)  # fine enough to show the ribs
+    deepest = 80 + int(scan.states[LATE, 0].argmax())
+    motion = follow(LowRankTracker(scan.reference), scan, scan.truth(), scan.points).estimates[deepest].motion
+    line = scan.points[0] - np.arange(130.0)[:, None] * [0, 1, 0]  # from the tumour through the back
+    true, found = scan.true_motion(deepest).pull(line)[:, 2], motion.pull(line)[:, 2]
+    wall = int(np.argmax(true < true[0] / 2))
+    assert found[wall - 12] > 0.85 * true[wall - 12] > 8 and abs(found[wall + 12]) < 0.2 * true[wall - 12]
 
 
 def test_the_radius_grows_away_from_a_lone_plane(scan_of, tracked):
