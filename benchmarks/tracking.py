@@ -92,7 +92,8 @@ def latency(name: str, seed: int, frames: int) -> str:
             session.learn()
         session.close(report=False)
     median, peer = np.median(ours), np.median(peers)
-    row = f"{name:<13}  median {median:.2f} ms  p99 {np.percentile(ours, 99):.2f}  DIS {peer:.2f}  ratio {median / peer:.2f}"
+    row = f"{name:<13}  median {median:.2f} ms  p99 {np.percentile(ours, 99):.2f}"
+    row += f"  DIS {peer:.2f}  ratio {median / peer:.2f}"
     return row + f"  4 mm field {field.grid.size} {np.median(dense):.2f} ms  least volume ratio {least:.2f}"
 
 

@@ -39,7 +39,7 @@ class SimulatedSubject:
 
 
 def _cube(half_mm: tuple[float, float, float], spacing_mm: float) -> Grid:
-    return Grid.around([np.negative(half_mm), half_mm], spacing_mm)
+    return Grid.around(np.outer([-1, 1], half_mm), spacing_mm)
 
 
 @cache
@@ -47,7 +47,9 @@ def _template() -> Image:
     grid = _cube((120, 110, 130), 3.0)
     points, values = grid.points().astype(np.float32), np.full(grid.shape, 0.06, np.float32)
     for centre, radii, brightness in _ORGANS:
-        beyond_mm = (np.linalg.norm((points - np.float32(centre)) / np.float32(radii), axis=-1) - 1) * min(radii)
+        beyond_mm = (np.linalg.norm((points - np.array(centre, "f4")) / np.array(radii, "f4"), axis=-1) - 1) * min(
+            radii
+        )
         values += expit(-beyond_mm / 1.2) * (brightness - values)
     speckle = _cube((120, 110, 130), 10.0)
     texture = Image(speckle, np.random.default_rng(0).normal(size=speckle.shape)).sample(points)

@@ -34,7 +34,7 @@ def with_gradient(image: Image) -> Array:
 
 def inside(grid: Grid, index: Array, margin: float = 0.5) -> Array:
     """Whether each column of ``(3, n)`` continuous indices is within ``margin`` voxels of the grid's centres."""
-    return ((index >= -margin) & (index <= np.array(grid.size, np.float32)[:, None] - 1 + margin)).all(0)
+    return np.all((index >= -margin) & (index <= np.array(grid.size, np.float32)[:, None] - 1 + margin), axis=0)
 
 
 def body_mask(image: Image) -> Image:

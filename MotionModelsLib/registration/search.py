@@ -48,7 +48,7 @@ def search_field(fixed: Image, mask: Image, moving: Image, *, reach_mm: float, s
     grid = _lattice(mask, voxels)
     size_mm = float(grid.spacing[0])
     reach = int(np.clip(np.ceil(reach_mm / size_mm), 1, 8))
-    wide = Grid(tuple(n + 2 * reach for n in grid.size), grid.index_to_ras([-reach] * 3), grid.axes)
+    wide = Grid(tuple(np.add(grid.size, 2 * reach)), grid.index_to_ras([-reach] * 3), grid.axes)
     template = _texture(_reduced(fixed, size_mm).resampled(grid), size_mm) * mask.resampled(grid).array
     scene = _texture(_reduced(moving, size_mm).resampled(wide), size_mm)
     blocks = coarser(grid, 3 * size_mm)

@@ -26,7 +26,7 @@ def largest_family(grids: Sequence[Grid]) -> list[int]:
     normals = np.array([grid.normal for grid in grids])
     alike = np.abs(normals @ normals.T) > _PARALLEL
     first = int(alike.sum(1).argmax())
-    heights = {int(n): float(grids[n].origin @ normals[first]) for n in np.flatnonzero(alike[first])}
+    heights = {n: float(grid.origin @ normals[first]) for n, grid in enumerate(grids) if alike[first, n]}
     order = sorted(heights, key=heights.__getitem__)
     return [order[0], *(b for a, b in pairwise(order) if heights[b] - heights[a] >= _COPLANAR_MM)]
 

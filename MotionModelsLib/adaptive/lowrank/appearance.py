@@ -59,7 +59,7 @@ class Features:
         return np.maximum(pixels + 2 * scale * _compress(self._smooth(pixels), scale) * change, 0)
 
     def _smooth(self, pixels: Array) -> Array:
-        return cv2.sepFilter2D(np.asarray(pixels, np.float32), cv2.CV_32F, *self._kernels)
+        return cv2.sepFilter2D(np.asarray(pixels, np.float32), cv2.CV_32F, self._kernels[0], self._kernels[1])
 
     def _background(self, coarse: Array) -> Array:
         return cv2.blur(cv2.blur(coarse, self._box), self._box)

@@ -110,8 +110,8 @@ class Modes:
         if travel_mm < _LEAST_TRAVEL_MM:
             self._travel.coefficients.flat[0] += 3 * _LEAST_TRAVEL_MM / self._travel.scale.flat[0]
             travel, travel_mm = travel + 3 * _LEAST_TRAVEL_MM, travel_mm + 3 * _LEAST_TRAVEL_MM
-        for mode in range(1, FREE) if seed is not None else ():
-            if np.abs(seen[..., mode]).mean() < _DEAD_MM:
+        for mode in range(1, FREE):
+            if seed is not None and np.abs(seen[..., mode]).mean() < _DEAD_MM:
                 self._sliding.of_mode(mode)[:, :2, :2, :2] = np.random.default_rng([seed, mode]).normal(
                     size=(3, 2, 2, 2)
                 )

@@ -27,7 +27,7 @@ class Uncertainty:
     def __init__(self, model: Model) -> None:
         grid = model.modes.grid
         self.travel_mm = float(np.quantile(np.linalg.norm(model.modes.values[..., 0], axis=1), 0.95)) + 1e-3
-        self._maps = Sampler(grid, np.maximum(np.stack(_maps(model, self.travel_mm), -1), 0) * np.float32(_MAP_SIZES))
+        self._maps = Sampler(grid, np.maximum(np.stack(_maps(model, self.travel_mm), -1), 0) * _MAP_SIZES)
         stacked = any(plane.slab.layers > 1 for plane in model.planes)
         self._per_depth = self.travel_mm**2 * (2 * model.error_share**2 + (0 if stacked else _UNSEEN_SHARE**2))
         shifted = float(model.shift @ model.shift) + model.modes.apart_mm**2

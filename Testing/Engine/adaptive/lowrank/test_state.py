@@ -1,9 +1,12 @@
 """Causality, saving and bounded memory."""
 
+from pathlib import Path
+
 import numpy as np
 
 from MotionModelsLib.adaptive.lowrank import model
 from MotionModelsLib.adaptive.lowrank.tracker import LowRankTracker
+from MotionModelsLib.workflows.models import load_tracker
 
 
 def test_a_shorter_run_gives_the_same_estimates_whatever_is_revisited_or_saved(scan_of, tracked):
@@ -40,3 +43,12 @@ def test_memory_is_bounded_and_keeps_the_deepest_breath(scan_of, follow, monkeyp
     assert len(times_s) == 40 and times_s.max() == scan.times_s[-1]
     kept = np.isin(scan.times_s, times_s)
     assert kept[:100].any() and scan.states[kept, 0].max() > 0.97 * scan.states[:, 0].max()
+
+
+def test_a_model_saved_in_format_1_opens_whole(scan_of, follow):
+    tracker = load_tracker(Path(__file__).with_name("lowrank-1.mmodel"))
+    assert len(tracker.state()["model.plane0.weights"]) == 46
+    scan = scan_of(seed=0, layout="single", matrix=(36, 40), pixel_mm=4.0, frames=46, point_count=1)
+    run = follow(tracker, scan, scan.truth(), scan.points)
+    assert set(run.statuses) == {"ok"}
+    assert run.errors.mean() < 0.2 * np.linalg.norm(scan.truth() - scan.points, axis=-1).mean()
