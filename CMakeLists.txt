@@ -152,7 +152,6 @@ set(LIBRARY_SCRIPTS
   MotionModelsLib/population/population.py
   MotionModelsLib/population/prediction.py
   MotionModelsLib/population/regression.py
-  MotionModelsLib/population/storage.py
   MotionModelsLib/population/subject.py
   MotionModelsLib/population/surrogate.py
   MotionModelsLib/registration/__init__.py
@@ -193,6 +192,7 @@ set(LIBRARY_SCRIPTS
   MotionModelsLib/workflows/fit.py
   MotionModelsLib/workflows/folder.py
   MotionModelsLib/workflows/follower.py
+  MotionModelsLib/workflows/interrupts.py
   MotionModelsLib/workflows/journal.py
   MotionModelsLib/workflows/live.py
   MotionModelsLib/workflows/models.py
@@ -201,6 +201,7 @@ set(LIBRARY_SCRIPTS
   MotionModelsLib/workflows/phantom.py
   MotionModelsLib/workflows/population.py
   MotionModelsLib/workflows/population_evaluate.py
+  MotionModelsLib/workflows/progress.py
   MotionModelsLib/workflows/replay.py
   MotionModelsLib/workflows/results.py
   MotionModelsLib/workflows/session.py

@@ -19,12 +19,6 @@ def _view(axis: int) -> Node:
     return slicer.mrmlScene.GetSingletonNode(_VIEW_BY_AXIS[axis], "vtkMRMLSliceNode")
 
 
-def jumpTo(ras: np.ndarray) -> None:
-    """Move the three views to pass through a position."""
-    for view in filter(None, map(_view, range(3))):
-        view.JumpSliceByOffsetting(*ras)
-
-
 def follow(volume: Node) -> None:
     """Put the view that is nearest in orientation on the plane of a one-slice volume. Zoom and pan are kept."""
     directions = np.empty((3, 3))

@@ -2,13 +2,13 @@
 
 import argparse
 import json
-import signal
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING, Any
 
 from ..population import MOTIONS, UNITS
+from ..workflows.interrupts import on_interrupt
 
 if TYPE_CHECKING:
     from ..population.jobs import Jobs
@@ -79,15 +79,8 @@ def _print_json(stage: str, done: int, total: int) -> None:
 @contextmanager
 def interruptible() -> Iterator[Callable[[], bool]]:
     """A function that says whether Ctrl-C was pressed. A second Ctrl-C stops at once, as usual."""
-    stop, previous = threading.Event(), signal.getsignal(signal.SIGINT)
-
-    def interrupt(*_: object) -> None:
-        stop.set()
-        signal.signal(signal.SIGINT, previous)
-
-    with ExitStack() as stack:
-        if threading.current_thread() is threading.main_thread():
-            stack.callback(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, interrupt))
+    stop = threading.Event()
+    with on_interrupt(stop.set):
         yield stop.is_set
 
 

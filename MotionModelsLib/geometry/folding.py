@@ -13,7 +13,7 @@ _MOST_ATTEMPTS = 120  # after which only the mean shift is left
 _CORNERS = tuple(product((0, 1), repeat=3))
 
 
-def _least_ratio(positions: Array, corners: Iterable[tuple[int, ...]]) -> Array:
+def least_ratio(positions: Array, corners: Iterable[tuple[int, ...]] = _CORNERS) -> Array:
     """Each cell's least Jacobian determinant at these of its corners, from mapped indices ``(3, k, j, i)``."""
     along_k, along_j, along_i = (np.diff(positions, axis=axis) for axis in (1, 2, 3))
     ends, ratios = (slice(None, -1), slice(1, None)), []
@@ -32,12 +32,12 @@ def unfolded(grid: Grid, vectors: Array) -> Array:
         return vectors
     rest = np.indices(grid.shape, np.float32)[::-1]
     steps = (grid.inverse_axes.astype(np.float32) @ vectors.reshape(-1, 3).T).reshape(rest.shape)
-    doubtful = np.nonzero(_least_ratio(rest + steps, (_CORNERS[0], _CORNERS[-1])) < _SAFE)
+    doubtful = np.nonzero(least_ratio(rest + steps, (_CORNERS[0], _CORNERS[-1])) < _SAFE)
     for attempt in range(_MOST_ATTEMPTS if doubtful[0].size else 0):
         reach = 1 + attempt // 3
         box = tuple(slice(max(cells.min() - reach - 2, 0), cells.max() + reach + 4) for cells in doubtful)
         part = steps[:, *box]
-        folded = _least_ratio(rest[:, *box] + part, _CORNERS) < _LEAST
+        folded = least_ratio(rest[:, *box] + part) < _LEAST
         if not folded.any():
             return (np.moveaxis(steps, 0, -1) @ grid.axes.T).astype(np.float32) if attempt else vectors
         nodes = ndimage.maximum_filter(np.pad(folded, (0, 1)), 2 * reach)

@@ -2,7 +2,8 @@
 
 import json
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from math import prod
 from pathlib import Path
@@ -70,6 +71,15 @@ def read_archive(path: str | Path, kind: str | None = None, *, arrays: bool = Tr
             raise InputError(f"{path}: does not fit in the memory that is free") from None
         except Exception as error:  # zipfile, json and numpy each raise several types for damaged bytes
             raise InputError(f"{path}: is damaged or cut short ({error})") from error
+
+
+@contextmanager
+def reading_entries(path: str | Path) -> Iterator[None]:
+    """Turns a missing or misshapen entry of an archive into a message that names the file."""
+    try:
+        yield
+    except (LookupError, TypeError, ValueError) as error:
+        raise InputError(f"{path}: the file is damaged ({type(error).__name__}: {error})") from error
 
 
 def _to_json(value: Any) -> Any:

@@ -9,8 +9,7 @@ import numpy as np
 from ..errors import InputError
 from ..geometry import Array, Image, LinearMotion, MotionBasis, MotionPrior, Sampler
 from ..geometry.packing import pack_image, unpack_grid, unpack_image
-from ..io.archive import read_archive, write_archive
-from .storage import stored
+from ..io.archive import read_archive, reading_entries, write_archive
 
 KIND = "surrogate-model"
 _OVERSHOOT = 0.15  # the share of its reach by which a model may be driven past either end and still be trusted
@@ -131,7 +130,7 @@ def load_model(path: Path | str) -> SurrogateModel:
     """Open a fitted or personalised model."""
     archive = read_archive(Path(path), KIND)
     metadata, arrays = archive.metadata, archive.arrays
-    with stored(path):
+    with reading_entries(path):
         neighbours = [(int(number), float(weight)) for number, weight in metadata["neighbours"]]
         frequency = unpack_image("frequency", arrays) if "frequency" in arrays else None
         return SurrogateModel(

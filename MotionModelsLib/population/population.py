@@ -10,13 +10,12 @@ import numpy as np
 from ..errors import InputError
 from ..geometry import Array, Field, Grid, Image
 from ..geometry.packing import unpack_grid
-from ..io.archive import read_archive, write_archive
+from ..io.archive import read_archive, reading_entries, write_archive
 from ..registration.images import bounds
 from ..registration.separable import along_axes, resampling
 from .atlas import Anatomy, Placement
 from .correspondence import Correspondence, from_exhale
 from .dynamics import GRID_MM
-from .storage import stored
 
 KIND = "population"
 _STACKS = ("shapes", "coefficients", "ranges_mm", "scatters_mm", "similarities")
@@ -126,7 +125,7 @@ class Population:
 def load_population(path: Path | str) -> Population:
     """Open a built population."""
     archive = read_archive(path, KIND)
-    with stored(path):
+    with reading_entries(path):
         arrays = archive.arrays
         return Population(
             anatomy=Anatomy.from_arrays(arrays),

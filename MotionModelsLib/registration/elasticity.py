@@ -1,13 +1,13 @@
 """What keeps a deformation plausible: the energy of straining it, and the repair of folds."""
 
 from dataclasses import dataclass
-from itertools import product
 from typing import TypeVar
 
 import numpy as np
 from scipy import fft, ndimage
 
 from ..geometry import Array, Field, Grid
+from ..geometry.folding import least_ratio
 from .separable import along_axes, transposed
 
 AnyField = TypeVar("AnyField", bound=Field)
@@ -96,12 +96,4 @@ def unfolded(field: AnyField) -> AnyField:
 def _crushed(grid: Grid, vectors: Array) -> Array:
     """Marks the first node of each cell whose Jacobian is too small at any of its eight corners."""
     moved = np.ascontiguousarray(np.moveaxis(vectors @ grid.inverse_axes.T.astype(np.float32), -1, 0))
-    along_i, along_j, along_k = edges = [np.diff(moved, axis=axis) for axis in (3, 2, 1)]
-    for axis, edge in enumerate(edges):
-        edge[axis] += 1
-    crushed = np.zeros(grid.shape, bool)
-    for k, j, i in product((slice(-1), slice(1, None)), repeat=3):
-        a, b, c = along_i[:, k, j], along_j[:, k, :, i], along_k[:, :, j, i]
-        volume = sum(a[n] * (b[n - 2] * c[n - 1] - b[n - 1] * c[n - 2]) for n in range(3))
-        crushed[_CELLS] |= volume < _SMALLEST_VOLUME_RATIO
-    return crushed
+    return np.pad(least_ratio(moved + np.indices(grid.shape, np.float32)[::-1]) < _SMALLEST_VOLUME_RATIO, (0, 1))

@@ -1,6 +1,6 @@
 """Accumulates a dose or temperature volume onto the reference, through the motion of a finished run."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,9 +17,9 @@ from ..threads import one_blas_thread
 from .folder import MODEL, read_summary
 from .journal import read_log
 from .models import load_tracker
+from .progress import Progress, silent
 
 _GROUPS, _PROBES, _MOST_LEFT_OUT = 32, 24, 0.2
-Progress = Callable[[int, int], object]
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ def accumulate(
     gated: bool = False,
     start_s: float | None = None,
     interval_s: float | None = None,
-    progress: Progress = lambda done, total: None,
+    progress: Progress = silent,
 ) -> Accumulated:
     """Accumulate one volume that stood still in the room throughout, or a series of them ``interval_s`` apart.
 

@@ -21,6 +21,7 @@ from ..threads import one_blas_thread
 from .folder import SUMMARY, read_summary
 from .models import start_model
 from .phantom import write_phantom
+from .progress import Progress, silent
 from .session import Session, TrackingOptions
 
 logger = logging.getLogger(__name__)
@@ -30,9 +31,7 @@ _PEERS = ("manifold", "sga")
 _SCENE_S, _SCENE_NODES = 8.0, 30_000
 
 
-def demo(
-    out: Path | str, settings: ScanSettings = SETTINGS, *, progress: Callable[[int, int], object] | None = None
-) -> dict[str, Any]:
+def demo(out: Path | str, settings: ScanSettings = SETTINGS, *, progress: Progress = silent) -> dict[str, Any]:
     """Fill ``out`` like ``track``, with the simulated ``scan/``, the true errors and a Slicer scene added.
 
     A folder that already holds this demo is left as it is. Returns the summary.
@@ -40,8 +39,7 @@ def demo(
     out, steps = claim_folder(out, ["demo", repr(settings)], finished=None), count(1)
 
     def step() -> None:
-        if progress:
-            progress(next(steps), settings.frames * (2 + len(_PEERS)))
+        progress(next(steps), settings.frames * (2 + len(_PEERS)))
 
     if not (out / SUMMARY).exists():
         shutil.rmtree(work := out / ".demo", ignore_errors=True)

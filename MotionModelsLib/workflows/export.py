@@ -16,7 +16,8 @@ from ..io.fields import write_field
 from ..io.images import write_image
 from ..io.output import atomic_folder
 from ..io.targets import Points, Structure
-from .moments import Moments, Progress
+from .moments import Moments
+from .progress import Progress, silent
 
 _SCENE_BYTES = 2**30  # a scene is built in memory, and Slicer loads all of it
 
@@ -30,7 +31,7 @@ class Export:
 
     moments: Moments
     spacing_mm: float | None = None
-    progress: Progress = lambda done, total: None
+    progress: Progress = silent
 
     def fields(self, out: Path | str) -> int:
         """A new folder with an ITK displacement field per frame, ``times.csv`` and ``reference.nrrd``."""

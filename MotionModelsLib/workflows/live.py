@@ -2,8 +2,7 @@
 
 import signal
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +11,7 @@ from .engine.feeds import scanner_feed
 from .engine.reporter import Reporter
 from .engine.run import LiveRun, RunSettings
 from .engine.state import EngineState
+from .interrupts import on_interrupt
 from .options import TrackingOptions
 
 
@@ -31,28 +31,6 @@ def live(
     """
     settings = RunSettings(Path(out), results, frames, resume)
     run = LiveRun(Reporter(show, field_voxels=0))
-    with _on_interrupt(lambda: run.stop(finished=False)):
+    stopper = threading.Thread(target=lambda: run.stop(finished=False), name="stop")
+    with on_interrupt(stopper.start, signal.SIGTERM):
         return run.run(scanner_feed(scanner), options, settings)
-
-
-@contextmanager
-def _on_interrupt(stop: Callable[[], None]) -> Iterator[None]:
-    """The first Ctrl-C or SIGTERM calls ``stop`` on another thread. A second acts as usual."""
-    main = threading.current_thread() is threading.main_thread()
-    usual = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM) if main}
-    usual = {number: handler for number, handler in usual.items() if handler is not None}  # a host's own, set in C
-
-    def restore() -> None:
-        for number, handler in usual.items():
-            signal.signal(number, handler)
-
-    def interrupted(*_: object) -> None:
-        restore()
-        threading.Thread(target=stop, name="stop").start()
-
-    for number in usual:
-        signal.signal(number, interrupted)
-    try:
-        yield
-    finally:
-        restore()

@@ -13,7 +13,7 @@ from ..clinic.states import Snapshot
 from ..errors import InputError
 from ..geometry import Array, Image, MotionPrior
 from ..geometry.packing import nest, unnest
-from ..io.archive import read_archive, write_archive
+from ..io.archive import read_archive, reading_entries, write_archive
 from .options import METHODS, TrackingOptions
 
 KIND = "live-model"
@@ -60,12 +60,10 @@ def model_from(path: Path | str, metadata: dict[str, Any], arrays: dict[str, Arr
     """The model whose :meth:`Model.contents` were read from ``path``."""
     if metadata.get("method") not in METHODS:
         raise InputError(f"{path}: the model's method, {metadata.get('method')!r}, is unknown to this release")
-    try:
+    with reading_entries(path):
         tracker = _tracker_class(metadata["method"]).from_state(unnest("tracker", arrays))
         drawn = Snapshot.from_arrays(part) if (part := unnest("drawn", arrays)) else None
         return Model(tracker, metadata["method"], metadata["reference"], metadata["targets"], drawn)
-    except (KeyError, IndexError, TypeError, ValueError) as error:
-        raise InputError(f"{path}: the model is damaged ({type(error).__name__}: {error})") from error
 
 
 def open_model(path: Path | str, reference: Sequence[Image] | None = None) -> Model:

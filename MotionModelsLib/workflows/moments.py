@@ -1,6 +1,6 @@
 """The trusted motions of a finished run, or of a saved model under slices or a surrogate."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,8 +15,7 @@ from .accumulate import Run
 from .apply import calibration_for
 from .folder import MODEL
 from .models import Model, open_model
-
-Progress = Callable[[int, int], object]
+from .progress import Progress, silent
 
 
 @dataclass(frozen=True)
@@ -38,7 +37,7 @@ def of_run(
     results: Path | str,
     slices: Path | str | Recording | None = None,
     frames: slice = slice(None),
-    progress: Progress = lambda done, total: None,
+    progress: Progress = silent,
 ) -> Moments:
     """The chosen frames of a results folder, under its final model. A live run's folder holds its own slices."""
     run = Run(results, slices)
@@ -50,7 +49,7 @@ def of_run(
 
 
 def of_slices(
-    path: Path | str, recording: Recording, frames: slice = slice(None), progress: Progress = lambda done, total: None
+    path: Path | str, recording: Recording, frames: slice = slice(None), progress: Progress = silent
 ) -> Moments:
     """The chosen frames of any slices, under a saved model that learns nothing from them.
 

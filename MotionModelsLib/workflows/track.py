@@ -1,6 +1,5 @@
 """Tracks a recording from start to end."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +8,7 @@ from ..io.slices import Recording, read_slices
 from ..threads import one_blas_thread
 from .folder import AlreadyFinishedError, read_summary
 from .models import digest, digest_images
+from .progress import Progress, silent
 from .session import Session, TrackingOptions
 
 _FINGERPRINT_FRAMES = 8
@@ -19,7 +19,7 @@ def track(
     out: Path | str,
     options: TrackingOptions | None = None,
     *,
-    progress: Callable[[int, int], object] | None = None,
+    progress: Progress = silent,
 ) -> dict[str, Any]:
     """Write the results of a recording into ``out`` and return the summary.
 
@@ -39,8 +39,7 @@ def track(
             for index in range(session.frames, len(recording)):
                 session.process(recording[index])
                 session.learn()
-                if progress:
-                    progress(index + 1, len(recording))
+                progress(index + 1, len(recording))
             return session.close(extra={"timing": recording.timing, "timed": recording.timed})
 
 

@@ -6,7 +6,7 @@ import shutil
 import numpy as np
 import pytest
 import slicer
-from standin.driving import PICTURES, checkExplained, choose, click, finish, photograph, saveAndReopen, until
+from standin.driving import PICTURES, checkExplained, choose, click, finish, jumpTo, photograph, saveAndReopen, until
 from standin.rendering import render
 
 from MotionModelsLib.geometry import Grid, Image
@@ -55,7 +55,7 @@ def drawnMarkup(desktop, transform, rest):
     points.GetDisplayNode().SetSelectedColor(0, 1, 0)
     points.GetDisplayNode().SetPointLabelsVisibility(False)
     Nodes.placeUnder(points, transform)
-    Views.jumpTo(world(points)[0])
+    jumpTo(world(points)[0])
     pixels, ras = render(desktop, "Green", 400)
     desktop.scene.RemoveNode(points)
     return ras[pixels[..., 1] > pixels[..., 0] + 60.0].mean(0)
@@ -239,7 +239,7 @@ def test_pictures(desktop, adaptive):
     arrows.SetViewNodeIDs([desktop.views["Green"].GetSliceNode().GetID()])
     arrows.SetGlyphSpacingMm(22)
     arrows.SetGlyphScalePercent(150)
-    Views.jumpTo(logic.state.positions[-1])
+    jumpTo(logic.state.positions[-1])
     Views.follow(logic.outputs.currentSlice)
     photograph(desktop, adaptive, "overview", field_mm=330, chart=logic.outputs.chart)
 
@@ -253,5 +253,5 @@ def test_pictures(desktop, adaptive):
         finish(adaptive)
     adaptive.ui.gateSection.collapsed = False
     adaptive.ui.sourceSection.collapsed = adaptive.ui.referenceSection.collapsed = True
-    Views.jumpTo(tumour)
+    jumpTo(tumour)
     photograph(desktop, adaptive, "adaptive-motion-results", field_mm=330, views=["Green"])

@@ -8,13 +8,13 @@ import numpy as np
 import psutil
 import pytest
 import slicer
-from standin.driving import PICTURES, checkExplained, choose, click, finish, photograph, saveAndReopen, until
+from standin.driving import PICTURES, checkExplained, choose, click, finish, jumpTo, photograph, saveAndReopen, until
 
 from MotionModelsLib import population as library
 from MotionModelsLib.errors import InputError
 from MotionModelsLib.geometry import Frame, Image
 from MotionModelsLib.phantoms.cohort import simulate_subject
-from MotionModelsSlicer import Nodes, Views
+from MotionModelsSlicer import Nodes
 from MotionModelsSlicer.Population.Settings import METHODS, Settings
 
 
@@ -153,5 +153,5 @@ def test_pictures(desktop, population):
         path.currentPath = Path(path.currentPath).name
     click(population.ui.showFrequency)
     population.ui.depth.value = 100
-    Views.jumpTo(world(population).mean(0))
+    jumpTo(world(population).mean(0))
     photograph(desktop, population, "population-motion", field_mm=190)

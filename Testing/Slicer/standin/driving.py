@@ -20,6 +20,11 @@ _CONTROLS = (
 )
 
 
+def jumpTo(ras):
+    for view in slicer.util.getNodesByClass("vtkMRMLSliceNode"):
+        view.JumpSliceByOffsetting(*ras)
+
+
 def click(button):
     assert button.visible, f"{button.name} is hidden"
     assert button.enabled, button.toolTip
