@@ -8,7 +8,7 @@ from ...geometry import Array, Grid
 from ...geometry.sampling import remap
 
 _SAMPLE_MM = 2.8
-_BACKGROUND_MM = 22.0
+_BACKGROUND_MM = 16.0
 _OFFSET = 0.15  # of the mean intensity
 FEATURE_NOISE = 0.005
 """The least error that a feature is credited with."""

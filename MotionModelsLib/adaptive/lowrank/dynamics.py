@@ -13,7 +13,7 @@ from .plane import Memory
 
 _NEAR_S = 1.5
 _SEED_PRECISION = 30.0
-_FIRMNESS = 1.0
+_FIRMNESS = 1.3
 
 
 def _context(memories: Sequence[Memory]) -> tuple[Array, Array, Array]:

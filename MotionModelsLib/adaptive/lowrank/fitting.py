@@ -15,7 +15,7 @@ from ...geometry import Array
 from .modes import Modes
 from .weighing import Evidence
 
-_ITERATIONS = 25
+_ITERATIONS = 16
 
 
 class NormalEquations:

@@ -19,9 +19,9 @@ Steps = Generator[float, None, Result]
 FIRST_CYCLES = 8
 """The cycles of calibration. The first few fit the main mode to optical flow, and the next few seed the others."""
 _FLOW_CYCLES, _MAIN_CYCLES, _UNSOWN_CYCLES = 2, 3, 5
-_SEEDING_SLICES = 150
+_SEEDING_SLICES = 230
 _FEWEST_FOR_DYNAMICS = 20
-_REMEASURED = 300  # slices a cycle
+_REMEASURED = 150  # slices a cycle
 _FRESH = 6  # new slices of a plane that are worth a new appearance
 _MOST_LEARNT = 0.9  # the given image keeps the rest, which holds the learnt one in its place
 

@@ -45,7 +45,7 @@ class Model:
     def error_share(self) -> float:
         """The error that is left from too little learning, as a share of the motion."""
         if self.inherited is None:
-            return 4.0 / (self.taught + 1)
+            return 2.0 / (self.taught + 1)
         return self.inherited / (1 + self.taught / 3) ** 0.5
 
     def find(self, grid: Grid) -> Plane | None:

@@ -18,8 +18,8 @@ from .plane import Memory, Plane
 from .published import Published, publish
 from .trust import Judge
 
-_WORK = 20.0  # of the learning cycle for each slice, in the units of Steps
-_NEWS_SHARE, _MOST_NEWS = 1 / 12, 24  # of the remembered slices, that must be new before another cycle starts
+_WORK = 17.0  # of the learning cycle for each slice, in the units of Steps
+_NEWS_SHARE, _MOST_NEWS = 1 / 12, 12  # of the remembered slices, that must be new before another cycle starts
 _SPACING_S = 0.12  # between remembered slices of one plane, so that its memory spans several breaths
 _PROBATION = 8  # slices that must fit a shifted model before it is believed
 

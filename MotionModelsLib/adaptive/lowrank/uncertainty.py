@@ -17,7 +17,7 @@ _FAR_MM = 60.0
 _MAP_SIZES = (85.0, 0.05, 0.24, 0.09, 2.7)  # in the order of _maps
 _FLOOR_MM2, _ODD_MM2, _SURPRISE_MM2 = 0.03, 0.06, 90.0
 _UNSEEN_SHARE = 0.135  # of the travel, for motion across planes that do not stack
-_SHIFT_SHARE = 0.13  # of a bulk shift, and of how far exhale lies from the reference
+_SHIFT_SHARE, _APART_SHARE = 0.13, 0.16  # of a bulk shift, and of how far exhale lies from the reference
 _YOUNG_MM2 = 0.7
 
 
@@ -30,13 +30,14 @@ class Uncertainty:
         self._maps = Sampler(grid, np.maximum(np.stack(_maps(model, self.travel_mm), -1), 0) * _MAP_SIZES)
         stacked = any(plane.slab.layers > 1 for plane in model.planes)
         self._per_depth = self.travel_mm**2 * (2 * model.error_share**2 + (0 if stacked else _UNSEEN_SHARE**2))
-        shifted = float(model.shift @ model.shift) + model.modes.apart_mm**2
-        self._floor = _FLOOR_MM2 + _YOUNG_MM2 * model.error_share + _SHIFT_SHARE**2 * shifted
+        self._displaced = (2 * model.modes.apart_mm / self.travel_mm) ** 2  # drift strains edges as depth does
+        shifted = _SHIFT_SHARE**2 * float(model.shift @ model.shift) + (_APART_SHARE * model.modes.apart_mm) ** 2
+        self._floor = _FLOOR_MM2 + _YOUNG_MM2 * model.error_share + shifted
 
     def of(self, fit: Fit, surprise: float) -> Callable[[Array], Array]:
         """The radius of one slice's estimate. ``surprise`` is how far its misfit exceeds the usual."""
         depth, *minor = fit.weights[:-1].tolist()
-        deep, odd = depth * depth, sum(weight * weight for weight in minor) / len(minor)
+        deep, odd = depth * depth + self._displaced, sum(weight * weight for weight in minor) / len(minor)
         scales = np.array([deep, odd, deep, deep, 1], np.float32)
         everywhere = self._floor + self._per_depth * deep + _ODD_MM2 * odd + _SURPRISE_MM2 * surprise
         return lambda points: np.sqrt(self._maps(points) @ scales + everywhere)
