@@ -40,6 +40,10 @@ class Pause(NamedTuple):
 Steps = Generator[Pause, None, T]
 
 
+class Note(str):
+    """A job's result that the panel shows as it is."""
+
+
 class Job:
     """Starts running ``steps`` from the event loop. ``onEnd`` is called once, however the job ends."""
 

@@ -28,8 +28,10 @@ def warnings(summary: dict[str, Any]) -> list[str]:
     outside = [target["label"] for target in summary["targets"] if target.get("outside")]
     found = []
     if summary["first_estimate"] is None:
-        found.append("No slice has a trusted estimate. The stream may have ended before the model was calibrated.")
-    if not summary["targets_placed"]:
+        found.append("No slice has a trusted estimate.")
+    if not summary.get("calibrated", True):
+        found.append("The stream ended before the model was calibrated. Give a longer one, or a --prior.")
+    elif not summary["targets_placed"]:
         found.append("The model never fitted the frame that the targets lie on. Try another --points-frame.")
     if not summary.get("timed", True):
         found.append("The slices have no times and count as 1 s apart. Give times.csv or --frame-period.")

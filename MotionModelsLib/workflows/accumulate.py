@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from scipy import ndimage
 
 from ..adaptive.tracker import Status
 from ..clinic import accumulation
@@ -19,7 +20,9 @@ from .journal import read_log
 from .models import load_tracker
 from .progress import Progress, silent
 
-_GROUPS, _PROBES, _MOST_LEFT_OUT = 32, 24, 0.2
+_GROUPS, _PROBES = 32, 24
+_MOST_LEFT_OUT, _LONGEST_GAP_S = 0.2, 10.0
+UNTRUSTED = "slices missing, flagged, or from before a lasting shift"
 
 
 @dataclass(frozen=True)
@@ -51,8 +54,13 @@ class Run:
         # A frame stands for the time until the next row, which in a gap is the stall.
         held_s = np.diff(log["time_s"]).clip(0)
         self.held_s = np.append(held_s, np.median(held_s) if len(held_s) else 1.0)[frames]
-        self.stalled_s = float(held_s[~frames[:-1]].sum())
+        stalls = np.flatnonzero(~frames[:-1])
+        self._stall_times_s, self._stalled_s = log["time_s"][stalls], held_s[stalls]
         self.tracker = load_tracker(self.results / MODEL)
+
+    def stalled_s(self, start_s: float) -> float:
+        """The time spent in stalls that began at ``start_s`` or later."""
+        return float(self._stalled_s[self._stall_times_s >= start_s].sum())
 
     def motion(self, frame: int) -> Motion | None:
         """The motion of a frame, or None where it cannot be trusted."""
@@ -71,8 +79,8 @@ def accumulate(
 ) -> Accumulated:
     """Accumulate one volume that stood still in the room throughout, or a series of them ``interval_s`` apart.
 
-    With ``gated``, one volume counts only while the gate was open. A series begins at ``start_s``, by default with
-    the first slice; one that has a volume for every slice needs no interval.
+    With ``gated``, one volume counts only while the gate was open. Either kind begins at ``start_s``, by default
+    with the first slice. A series that has a volume for every slice needs no interval.
     """
     volumes = open_volumes(volume)
     reference = run.tracker.reference()
@@ -82,9 +90,12 @@ def accumulate(
         raise InputError(f"{volume}: does not overlap the tracked anatomy")
     with one_blas_thread():
         if len(volumes) == 1:
-            if combine == "sum" or start_s is not None or interval_s is not None:
-                raise InputError(f"{volume}: is one volume; --combine sum, --start-s and --interval-s need a series")
-            return _accumulate_one(run, volumes[0].read_finite(), combine, gated, progress)
+            if combine == "sum" or interval_s is not None:
+                raise InputError(f"{volume}: is one volume; --combine sum and --interval-s need a series")
+            start_s = run.times_s[0] if start_s is None else start_s
+            if not start_s <= run.times_s[-1]:
+                raise InputError(f"{run.results}: ends at {run.times_s[-1]:g} s, before --start-s {start_s:g}")
+            return _accumulate_one(run, volumes[0].read_finite(), combine, gated, start_s, progress)
         if gated:
             raise InputError(f"{volume}: is a series, which shows what was delivered; --gated is for one volume")
         times_s, seconds = _series_times(run, volume, len(volumes), start_s, interval_s)
@@ -97,20 +108,25 @@ def _overlap(volume: StoredImage, reference: Image) -> bool:
     return any(a.contains(b.with_spacing(b.spacing * b.size / 12).points(), 10).any() for a, b in (grids, grids[::-1]))
 
 
-def _accumulate_one(run: Run, volume: Image, combine: str, gated: bool, progress: Progress) -> Accumulated:
-    wanted = np.flatnonzero((run.opened if gated else True) & (run.held_s > 0))
+def _accumulate_one(
+    run: Run, volume: Image, combine: str, gated: bool, start_s: float, progress: Progress
+) -> Accumulated:
+    wanted = np.flatnonzero((run.opened if gated else True) & (run.held_s > 0) & (run.times_s >= start_s))
     probes, displacements = _probes(volume), {}
     for done, frame in enumerate(wanted.tolist(), 1):
         if (motion := run.motion(frame)) is not None:
             displacements[frame] = motion.pull(probes).ravel()
         progress(done, len(wanted) + _GROUPS)
+    if gated and not len(wanted):
+        raise InputError(f"{run.results}: the gate was never open from {start_s:g} s on")
     if not displacements:
-        raise InputError(f"{run.results}: {'the gate was never open' if gated else 'no slice has trusted motion'}")
+        raise InputError(f"{run.results}: no slice that counts has trusted motion ({UNTRUSTED})")
+    lost = ~np.isin(wanted, list(displacements))
+    _refuse_lasting_gap(run, wanted, lost, start_s)
     frames, rows = np.array(list(displacements)), np.array(list(displacements.values()), float)
-    left_out_s = run.held_s[np.setdiff1d(wanted, frames)].sum() + (0 if gated else run.stalled_s)
+    left_out_s = run.held_s[wanted[lost]].sum() + (0 if gated else run.stalled_s(start_s))
     if (share := left_out_s / (left_out_s + run.held_s[frames].sum())) > _MOST_LEFT_OUT:
-        cause = "it stalled, was flagged, or came before a lasting shift"
-        raise InputError(f"{run.results}: {share:.0%} of the time has no trusted motion ({cause}); too much to omit")
+        raise InputError(f"{run.results}: {share:.0%} of the time has no trusted motion ({UNTRUSTED})")
     chosen, seconds = accumulation.group_moments(rows, run.held_s[frames], _GROUPS)
 
     def moments() -> Iterator[tuple[Image, Motion, float]]:
@@ -120,6 +136,21 @@ def _accumulate_one(run: Run, volume: Image, combine: str, gated: bool, progress
             progress(len(wanted) + _GROUPS * done // len(chosen), len(wanted) + _GROUPS)
 
     return Accumulated(accumulation.accumulate(moments(), combine), float(seconds.sum()), float(left_out_s))
+
+
+def _refuse_lasting_gap(run: Run, wanted: Array, lost: Array, start_s: float) -> None:
+    """Scattered frames can be left out of a mean. A long stretch cannot, since the patient may have lain elsewhere."""
+    stretches, _ = ndimage.label(ndimage.median_filter(lost.astype(np.uint8), 7))  # a few frames may fit by chance
+    ends_s = np.append(start_s, run.times_s[wanted] + run.held_s[wanted])
+    begins_s = np.append(run.times_s[wanted], ends_s[-1])
+    for (stretch,) in reversed(ndimage.find_objects(stretches)):
+        from_s, to_s = ends_s[stretch.start], begins_s[stretch.stop]
+        if to_s - from_s > _LONGEST_GAP_S:
+            advice = f"; --start-s {to_s:g} accumulates the rest alone" if stretch.stop < len(wanted) else ""
+            raise InputError(
+                f"{run.results}: has no trusted motion from {from_s:g} to {to_s:g} s, as when the patient shifts for "
+                f"good; a result without that time would be wrong{advice}"
+            )
 
 
 def _probes(volume: Image) -> Array:
@@ -148,6 +179,8 @@ def _series(
         apart_s = np.abs(run.times_s - time_s)
         near = (run.motion(int(frame)) for frame in np.argsort(apart_s)[:3] if apart_s[frame] <= reach_s)
         if (motion := next(filter(None, near), None)) is None:
-            raise InputError(f"{run.results}: has no trusted motion at {time_s:g} s, the time of volume {index + 1}")
+            raise InputError(
+                f"{run.results}: has no trusted motion at {time_s:g} s, the time of volume {index + 1} ({UNTRUSTED})"
+            )
         yield volume.read_finite(), motion, seconds[index]
         progress(index + 1, len(volumes))

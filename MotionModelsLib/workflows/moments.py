@@ -11,7 +11,7 @@ from ..io.slices import Recording
 from ..io.tables import read_signal
 from ..population.model import load_model
 from ..population.surrogate import SignalOptions
-from .accumulate import Run
+from .accumulate import UNTRUSTED, Run
 from .apply import calibration_for
 from .folder import MODEL
 from .models import Model, open_model
@@ -95,7 +95,7 @@ def _trusted(source: Path | str, model: Model, recording: Recording, motions: di
     kept = {frame: motion for frame, motion in motions.items() if motion is not None}
     reference = model.tracker.reference()
     if not kept or reference is None:
-        raise InputError(f"{source}: has no trusted motion for any of the chosen frames")
+        raise InputError(f"{source}: has no trusted motion for any of the chosen frames ({UNTRUSTED})")
     drawn_in = None
     if model.drawn is not None:
         drawn_in = model.tracker.revisit(model.drawn.frame) or model.drawn.sketch

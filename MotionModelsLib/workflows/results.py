@@ -70,6 +70,7 @@ class Outcome:
             **{"method": self.model.method, "adapt": self.options.adapt, "prior": self.options.prior is not None},
             "reference": "given" if self.model.reference else "stream",
             **{"frames": slices.sum(), "planes": len(self.planes), "dropped": np.sum(log["status"] == Status.SKIPPED)},
+            "calibrated": self.model.tracker.calibration >= 1,
             "targets_placed": self.follower.rest is not None,
             "duration_s": np.diff(log["time_s"][slices]).clip(0).sum(),
             "first_estimate": int(log["frame"][trusted][0]) if trusted.any() else None,

@@ -174,6 +174,7 @@ def checkFiles(desktop, panel, folder):
     panel.ui.exportFrames.text = f"{trusted[0]}:{int(trusted[2]) + 1}"
     click(panel.ui.exportButton)
     finish(panel)
+    assert panel.ui.noteLabel.text.startswith("Wrote ")
     sequence, storage = slicer.vtkMRMLSequenceNode(), slicer.vtkMRMLTransformSequenceStorageNode()
     storage.SetFileName(str(folder / "motion.seq.nrrd"))
     assert storage.ReadData(sequence) and sequence.GetNumberOfDataNodes() >= 3

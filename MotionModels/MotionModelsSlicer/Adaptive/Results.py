@@ -9,7 +9,7 @@ from MotionModelsLib.errors import InputError
 from MotionModelsLib.io.images import read_volume, write_image
 
 from .. import Inputs, Nodes, Views
-from ..Jobs import Steps, inThread, runCommand
+from ..Jobs import Note, Steps, inThread, runCommand
 from ..Logic import absolute, scratchFolder
 from ..Nodes import Node
 from .Settings import RESULTS, Settings
@@ -45,14 +45,15 @@ def accumulate(results: Path, settings: Settings, anatomy: Node) -> Steps[Node]:
     return node
 
 
-def export(results: Path, settings: Settings, path: str | Path, overwrite: bool) -> Steps[None]:
-    """Write a run's motion to a file or folder."""
+def export(results: Path, settings: Settings, path: str | Path, overwrite: bool) -> Steps[Note]:
+    """Write a run's motion to a file or folder, and say how many frames were written and left out."""
     options = ["--format", settings.exportFormat, *["--overwrite"] * overwrite]
     if frames := settings.exportFrames.strip():
         options.append(f"--frames={frames}")
     if settings.exportFormat == "dicom" and settings.dicomReferencePath:
         options.append(f"--dicom-reference={absolute(settings.dicomReferencePath)}")
-    yield from runCommand("export", results, "--out", absolute(path), *options)
+    printed = yield from runCommand("export", results, "--out", absolute(path), *options)
+    return Note(printed.strip())
 
 
 def _loadVolume(path: Path, name: str) -> Steps[Node]:

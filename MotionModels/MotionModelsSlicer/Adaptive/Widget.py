@@ -7,7 +7,7 @@ import qt
 import slicer
 
 from .. import ModelNodes
-from ..Jobs import Job
+from ..Jobs import Job, Note
 from ..Panel import Panel
 from . import Readings
 from .Logic import AdaptiveMotionLogic
@@ -51,7 +51,9 @@ class AdaptiveMotionWidget(Panel):
             ui.inspection.visible = bool(self._inspecting.result)
             self._inspecting = None
         result = self.logic.job and self.logic.job.result
-        ui.noteLabel.text = (result.GetDescription() or "") if isinstance(result, slicer.vtkMRMLNode) else ""
+        if isinstance(result, slicer.vtkMRMLNode):
+            result = Note(result.GetDescription() or "")
+        ui.noteLabel.text = str(result) if isinstance(result, Note) else ""
         ui.noteLabel.visible = bool(ui.noteLabel.text)
         self._showPlayback()
 

@@ -23,7 +23,7 @@ def register(commands: Any) -> None:
     add("--out", type=Path, required=True, metavar="FILE", help=f"a new file: {', '.join(_SUFFIXES)}")
     add("--combine", choices=("mean", "sum", "max", "cem43"), default="mean", help="default %(default)s, over time")
     add("--gated", action="store_true", help="count only the time when the gate was open")
-    add("--start-s", type=float, metavar="T", help="the time of a series' first volume (default: the first slice's)")
+    add("--start-s", type=float, metavar="T", help="when the volume or series begins (default: at the first slice)")
     add("--interval-s", type=float, metavar="T", help="the time between a series' volumes")
     add_slices_options(parser, "--slices")
     parser.set_defaults(run=run)

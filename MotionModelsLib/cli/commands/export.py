@@ -68,7 +68,11 @@ def run(arguments: argparse.Namespace) -> None:
         count = getattr(Export(moments, arguments.spacing_mm, progress), arguments.format)(arguments.out, *extras)
     print(f"Wrote {count} frames to {arguments.out}")
     if moments.untrusted:
-        print(f"warning: {moments.untrusted} frames had no trusted motion and were left out")
+        cause = "beyond the model's range" if arguments.surrogate else "flagged, or from before a lasting shift"
+        print(
+            f"warning: {moments.untrusted} frames had no trusted motion ({cause}) and were left out; "
+            f"the first written is frame {moments.frames[0]}"
+        )
     if count < len(moments.frames):
         print(f"warning: {len(moments.frames) - count} frames shared their time with another and were left out")
 

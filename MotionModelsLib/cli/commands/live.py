@@ -49,11 +49,13 @@ class _Progress:
 
     def __init__(self, bar: Any, arguments: argparse.Namespace) -> None:
         self._bar, self._scanner, self._results = bar, arguments.endpoint, arguments.results
+        self._frames = arguments.frames
         self._connected: bool | None = None
         self._message = ""
 
     def __call__(self, state: "EngineState") -> None:
-        if state.active and state.connected != self._connected:
+        complete = self._frames is not None and state.received >= self._frames
+        if state.active and state.connected != self._connected and not complete:
             self._say(self._connection(state))
             self._connected = state.connected
         if state.message != self._message:

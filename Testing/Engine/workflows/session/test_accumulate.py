@@ -57,11 +57,35 @@ def test_a_mean_that_would_omit_much_of_the_time_is_refused(accumulate, monkeypa
     assert "34% of the time has no trusted motion" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize("options", [(), ("--gated",)])
+def test_the_time_before_a_lasting_shift_is_never_omitted_unasked(bench, no_pictures, monkeypatch, capsys, options):
+    """The 12.4 s that the final model no longer fits, but for one slice, are under a fifth of the run."""
+    track(bench.record(bench.frames(410)), bench.out, TrackingOptions(**bench.given))
+    motion = Run.motion
+    monkeypatch.setattr(Run, "motion", lambda run, frame: motion(run, frame) if frame >= 62 or frame == 35 else None)
+    write_image(Image(GRID, SUPERIOR.astype(np.float32)), dose := bench.folder / "dose.nrrd")
+    out = bench.folder / "received.nrrd"
+    command = ["accumulate", *map(str, [bench.out, dose, "--slices", bench.folder / "slices", "--out", out]), *options]
+    assert main(command) == 2
+    assert "shifts for good" in (message := capsys.readouterr().err) and not out.exists()
+    assert main([*command, "--start-s", message.split("--start-s ")[1].split()[0]]) == 0
+    depths = bench.depth(0.2 * np.arange(62, 410))
+    mean_mm = depths[depths <= (4 if options else np.inf)].mean()
+    assert read_volume(out).array[MIDDLE] == pytest.approx(SUPERIOR[MIDDLE] - mean_mm, abs=0.05)
+
+
+def test_a_gate_that_opened_only_before_a_shift_is_not_called_shut(accumulate, monkeypatch, capsys):
+    monkeypatch.setattr(Run, "motion", lambda run, frame: None)
+    assert accumulate([SUPERIOR], "--gated") is None
+    assert "before a lasting shift" in capsys.readouterr().err
+
+
 def test_what_cannot_be_matched_or_would_overwrite_is_refused(accumulate, bench, capsys):
     bench.record(bench.frames(20), "short")
     for volumes, options, slices, cause in [
         (1, [], "short", "not the ones tracked"),
         (1, ["--combine", "sum"], "slices", "need a series"),
+        (1, ["--start-s", 100], "slices", "before --start-s"),
         (2, [], "slices", "--interval-s"),
         (2, ["--interval-s", 100], "slices", "no trusted motion at 100 s"),
     ]:

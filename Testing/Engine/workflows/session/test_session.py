@@ -247,6 +247,13 @@ def test_a_stream_too_short_to_calibrate_gets_a_report_that_says_so(bench):
     assert "No slice has a trusted estimate" in Page(bench.out / "report.html").text
 
 
+def test_a_short_stream_is_not_blamed_on_the_frame_of_the_points(bench):
+    with Session(TrackingOptions(points=bench.points), bench.out) as session:
+        bench.feed(session, bench.frames(2))
+    text = Page(bench.out / "report.html").text
+    assert "ended before the model was calibrated" in text and "Try another --points-frame" not in text
+
+
 def test_a_session_that_saw_nothing_leaves_nothing(bench):
     assert Session(TrackingOptions(**bench.given), bench.out).close()["frames"] == 0
     assert not bench.out.exists()
