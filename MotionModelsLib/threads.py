@@ -1,17 +1,26 @@
 """Holds linear algebra to one thread: the matrices are small, so more threads only wait for each other."""
 
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 
 import scipy.linalg  # noqa: F401  SciPy brings a BLAS of its own, and only one that is loaded can be limited.
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import LibController, ThreadpoolController
 
 
 @cache
-def _controller() -> ThreadpoolController:
-    return ThreadpoolController()
+def _libraries() -> list[LibController]:
+    return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
-def one_blas_thread() -> AbstractContextManager[object]:
-    """A context manager that is cheap enough to enter for every slice."""
-    return _controller().limit(limits=1, user_api="blas")
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """Unlike ``threadpool_limits``, this costs only microseconds, so the latency path can use it."""
+    threaded = [(library, count) for library in _libraries() if (count := library.get_num_threads() or 1) > 1]
+    for library, _ in threaded:
+        library.set_num_threads(1)
+    try:
+        yield
+    finally:
+        for library, count in threaded:
+            library.set_num_threads(count)

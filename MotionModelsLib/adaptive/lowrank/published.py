@@ -7,6 +7,7 @@ import numpy as np
 
 from ...geometry import Array, Frame, Grid, LinearMotion, MotionBasis, PullField
 from ...geometry.folding import unfolded
+from ...threads import one_blas_thread
 from .detail import Detail, Refiner
 from .learning import Steps
 from .locating import Fit, Locator, first_look
@@ -28,6 +29,7 @@ class SliceMotion(LinearMotion):
         vectors = super().pull(points)
         return vectors if self.detail is None else vectors + self.detail(points)
 
+    @one_blas_thread()
     def field(self, grid: Grid | None = None) -> PullField:
         vectors = super().field().vectors
         if self.detail is not None:

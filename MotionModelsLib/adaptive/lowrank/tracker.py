@@ -44,6 +44,7 @@ class LowRankTracker(Tracker):
         if prior is not None:
             self._adopt(priors.from_prior(prior, given))
 
+    @one_blas_thread()
     def estimate(self, frame: Frame) -> Estimate:
         self._lesson, model, time_s = None, self._model, frame.time_s
         if model is None or (plane := self._plane(model, frame.image.grid)) is None:
@@ -62,12 +63,13 @@ class LowRankTracker(Tracker):
             self._lesson = partial(self._recover, model, plane, frame, features)
         return Estimate(time_s, status, self._published.motion(fit, view, features))
 
+    @one_blas_thread()
     def learn(self) -> None:
         lesson, self._lesson = self._lesson, None
         if lesson is not None:
-            with one_blas_thread():
-                lesson()
+            lesson()
 
+    @one_blas_thread()
     def revisit(self, frame: Frame) -> Motion | None:
         if self._model is None or (plane := self._plane(self._model, frame.image.grid)) is None:
             return None
@@ -104,6 +106,7 @@ class LowRankTracker(Tracker):
             tracker._adopt(storage.unpack_model(arrays))
         return tracker
 
+    @one_blas_thread()
     def _adopt(self, model: Model) -> None:
         self._model, self._learner, self._steps = model, Learner(model), None
         self._published: Published = finish(publish(model))
