@@ -83,7 +83,10 @@ def _personalise(arguments: argparse.Namespace) -> None:
         model = personalise(*paths, arguments.method, neighbours=arguments.neighbours, overwrite=arguments.overwrite)
         jobs.progress("Personalising", 1, 1)
     nearest = ", ".join(str(number) for number, _ in model.provenance.neighbours[:5])
-    say(arguments, f"Wrote {arguments.out}: {model.range_mm:.1f} mm of breathing; weighted most on subjects {nearest}")
+    weighting = (
+        "all subjects weighted alike" if arguments.method == "average" else f"weighted most on subjects {nearest}"
+    )
+    say(arguments, f"Wrote {arguments.out}: {model.range_mm:.1f} mm of breathing; {weighting}")
 
 
 def _evaluate(arguments: argparse.Namespace) -> None:
