@@ -75,7 +75,7 @@ class Learner:
                 memory.weights[0] /= size
         sowing = not own or model.cycles >= _UNSOWN_CYCLES
         evidence = np.concatenate([plane.evidence() for plane in planes])
-        model.modes.refresh(evidence, exhale_weights(memories), model.cycles if sowing else None)
+        model.modes.refresh(evidence, exhale_weights(memories, 0.3), model.cycles if sowing else None)
         if len(memories) >= _FEWEST_FOR_DYNAMICS and (not own or model.cycles >= _MAIN_CYCLES):
             seeding = own and (model.cycles <= _UNSOWN_CYCLES or model.taught < _SEEDING_SLICES)
             self._precision = dynamics.expect(memories, seeding=seeding)

@@ -52,10 +52,10 @@ class Memory:
         return thumbnail(self.features)
 
 
-def exhale_weights(memories: Sequence[Memory]) -> Array:
-    """The mean weights of the least deep slices."""
+def exhale_weights(memories: Sequence[Memory], share: float) -> Array:
+    """The mean weights of the least deep share of the slices."""
     weights = np.array([memory.weights for memory in memories])
-    return weights[weights[:, 0] <= np.quantile(weights[:, 0], 0.3)].mean(0)
+    return weights[weights[:, 0] <= np.quantile(weights[:, 0], share)].mean(0)
 
 
 def _tents(positions: Array, count: int) -> Array:

@@ -106,6 +106,6 @@ def publish(model: Model) -> Steps[Published]:
 
 def _rests(planes: Sequence[Plane]) -> dict[Plane, Array]:
     """Without a reference each plane's image has its own exhale. Their least deep slices show how these differ."""
-    exhales = {plane: exhale_weights(plane.memories) for plane in planes if len(plane.memories) >= 6}
+    exhales = {plane: exhale_weights(plane.memories, 0.1) for plane in planes if len(plane.memories) >= 6}
     common = np.mean(list(exhales.values()), 0) if exhales else 0.0
     return {plane: exhale - common for plane, exhale in exhales.items()}

@@ -58,7 +58,8 @@ class LowRankTracker(Tracker):
         status = self._judge.status(time_s, fit, view.habit, self._published.repertoire)
         if status == Status.OK:
             self._lesson = partial(self._study, model, plane, Memory(features, time_s, fit.weights.copy(), fit.misfit))
-            status = Status.RECOVERING if self._probation else status
+            if self._probation or (plane not in self._published.views and model.shift.any()):
+                status = Status.RECOVERING
         elif status != Status.RECOVERING:
             self._lesson = partial(self._recover, model, plane, frame, features)
         return Estimate(time_s, status, self._published.motion(fit, view, features))

@@ -83,6 +83,7 @@ class Judge:
 
     def __init__(self) -> None:
         self._last: _Verdict | None = None
+        self._trusted: Fit | None = None
         self._fault_s = self._doubt_s = -np.inf
 
     def recent(self, time_s: float) -> Fit | None:
@@ -97,11 +98,13 @@ class Judge:
             status, self._fault_s = Status.MISMATCH, time_s
         elif self._sudden(time_s, fit, habit, repertoire):
             status, self._fault_s = Status.SUDDEN, time_s
-        elif self._wary(time_s) and (not habit.allows(fit, 0.5) or repertoire.strangeness(fit) > _STRANGE / 3):
+        elif self._wary(time_s) and (not habit.allows(fit, 0.5) or self._stranger(fit, repertoire)):
             status = Status.RECOVERING
         else:
             status = Status.OK
-        if status != Status.OK:
+        if status == Status.OK:
+            self._trusted = fit
+        else:
             self._doubt_s = time_s
         self._last = _Verdict(time_s, fit, repertoire, status, excess)
         return status
@@ -125,6 +128,11 @@ class Judge:
         if last and self.recent(time_s):  # minor weights from before the model changed cannot be compared
             return last.repertoire is repertoire and repertoire.strangeness(fit, last.fit) > _STRANGE
         return not habit.allows(fit, 0.4)
+
+    def _stranger(self, fit: Fit, repertoire: Repertoire) -> bool:
+        """Whether the weights are still strange, and more so than they were before the fault."""
+        before = repertoire.strangeness(self._trusted) if self._trusted else 0.0
+        return repertoire.strangeness(fit) > max(_STRANGE / 3, 2 * before)
 
     def _wary(self, time_s: float) -> bool:
         return 0 < time_s - self._doubt_s <= _WARY_S and time_s - self._fault_s <= _LONGEST_WARY_S

@@ -16,7 +16,8 @@ from .model import Model
 _FAR_MM = 60.0
 _MAP_SIZES = (85.0, 0.05, 0.24, 0.09, 2.7)  # in the order of _maps
 _FLOOR_MM2, _ODD_MM2, _SURPRISE_MM2 = 0.03, 0.06, 90.0
-_UNSEEN_SHARE = 0.135  # of the travel, for motion across planes that do not stack
+_UNSEEN_SHARE = 0.135  # of the travel, for motion across a lone plane; planes that cross see part of it
+_RESTS_SHARE = 0.15  # of the travel, for planes that each found their own exhale
 _SHIFT_SHARE, _APART_SHARE = 0.13, 0.16  # of a bulk shift, and of how far exhale lies from the reference
 _YOUNG_MM2 = 0.7
 
@@ -29,10 +30,14 @@ class Uncertainty:
         self.travel_mm = float(np.quantile(np.linalg.norm(model.modes.values[..., 0], axis=1), 0.95)) + 1e-3
         self._maps = Sampler(grid, np.maximum(np.stack(_maps(model, self.travel_mm), -1), 0) * _MAP_SIZES)
         stacked = any(plane.slab.layers > 1 for plane in model.planes)
-        self._per_depth = self.travel_mm**2 * (2 * model.error_share**2 + (0 if stacked else _UNSEEN_SHARE**2))
-        self._displaced = (2 * model.modes.apart_mm / self.travel_mm) ** 2  # drift strains edges as depth does
+        self._per_depth = self.travel_mm**2 * (
+            2 * model.error_share**2 + (0 if stacked else _UNSEEN_SHARE**2 / max(len(model.planes), 1))
+        )
+        self._displaced = (2.8 * model.modes.apart_mm / self.travel_mm) ** 2  # drift strains edges as depth does
         shifted = _SHIFT_SHARE**2 * float(model.shift @ model.shift) + (_APART_SHARE * model.modes.apart_mm) ** 2
         self._floor = _FLOOR_MM2 + _YOUNG_MM2 * model.error_share + shifted
+        if not model.anchored and len(model.planes) > 1:
+            self._floor += (_RESTS_SHARE * self.travel_mm) ** 2
 
     def of(self, fit: Fit, surprise: float) -> Callable[[Array], Array]:
         """The radius of one slice's estimate. ``surprise`` is how far its misfit exceeds the usual."""

@@ -37,7 +37,8 @@ def test_motion_across_the_planes_is_seen(scan_of, tracked):
 def test_other_layouts_breathing_and_nuisances_are_followed(scan_of, tracked, changes):
     run = tracked(**changes)
     assert run.errors[LATE].mean() < 0.33 * still_mm(scan_of(**changes))
-    assert (run.statuses[LATE] == "ok").mean() > 0.95
+    flagged = run.statuses[LATE] != "ok"
+    assert flagged.mean() <= 0.05 and (run.errors[LATE][flagged].mean(1) > 2.0).all()  # only where it is really off
 
 
 def test_learning_beats_a_frozen_model_on_drift(scan_of, tracked, follow):
@@ -118,8 +119,12 @@ def test_sliding_leaves_the_chest_wall_behind(scan_of, follow):
     motion = follow(LowRankTracker(scan.reference), scan, scan.truth(), scan.points).estimates[deepest].motion
     line = scan.points[0] - np.arange(130.0)[:, None] * [0, 1, 0]  # from the tumour through the back
     true, found = scan.true_motion(deepest).pull(line)[:, 2], motion.pull(line)[:, 2]
-    wall = int(np.argmax(true < true[0] / 2))
-    assert found[wall - 12] > 0.85 * true[wall - 12] > 8 and abs(found[wall + 12]) < 0.2 * true[wall - 12]
+
+    def width_mm(profile):
+        return int(np.argmax(profile < 0.2 * true[0]) - np.argmax(profile < 0.8 * true[0]))
+
+    assert 0 < width_mm(found) <= width_mm(true) + 10
+    assert abs(np.argmax(found < true[0] / 2) - np.argmax(true < true[0] / 2)) <= 10  # the muscle there has no texture
 
 
 def test_the_radius_grows_away_from_a_lone_plane(scan_of, tracked):
