@@ -14,7 +14,7 @@ _MOST_GRADUAL = 0.12
 _FIRST_MISFIT = 0.06  # taken as usual for a plane that is new
 _FASTEST_MM_S = 80.0
 _ABOVE_EXHALE_MM = 6.0
-_STRANGE = 12.0  # standard deviations from the remembered weights
+_STRANGE = 16.0  # standard deviations from the remembered weights
 _FEWEST_FOR_RANGE = 30
 _MOMENT_S, _WARY_S, _LONGEST_WARY_S = 0.4, 0.7, 2.0
 
@@ -132,7 +132,7 @@ class Judge:
     def _stranger(self, fit: Fit, repertoire: Repertoire) -> bool:
         """Whether the weights are still strange, and more so than they were before the fault."""
         before = repertoire.strangeness(self._trusted) if self._trusted else 0.0
-        return repertoire.strangeness(fit) > max(_STRANGE / 3, 2 * before)
+        return repertoire.strangeness(fit) > max(_STRANGE / 4, 2 * before)
 
     def _wary(self, time_s: float) -> bool:
         return 0 < time_s - self._doubt_s <= _WARY_S and time_s - self._fault_s <= _LONGEST_WARY_S
