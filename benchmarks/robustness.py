@@ -38,17 +38,15 @@ def track(settings: ScanSettings, with_reference: bool = True) -> Run:
     scan = simulate(settings)
     tracker, truth = LowRankTracker(scan.reference if with_reference else None), scan.truth()
     statuses, errors, radii = [], np.full(truth.shape[:2], np.nan), np.full(truth.shape[:2], np.nan)
-    points, version, placing = scan.points, -1, 0.0
+    points, version = scan.points, -1
     for index, frame in enumerate(scan):
         estimate = tracker.estimate(frame)
         statuses.append(str(estimate.status))
         if estimate.motion is not None:
             if not with_reference and tracker.version != version:
-                anchor, version = tracker.revisit(scan[0]), tracker.version
-                points = truth[0] + anchor.pull(truth[0])
-                placing = anchor.radius95(points)
+                points, version = truth[0] + tracker.revisit(scan[0]).pull(truth[0]), tracker.version
             errors[index] = np.linalg.norm(estimate.motion.move(points) - truth[index], axis=-1)
-            radii[index] = np.hypot(estimate.motion.radius95(points), placing)
+            radii[index] = estimate.motion.radius95(points)
         tracker.learn()
     return Run(np.array(statuses), errors, radii)
 

@@ -11,8 +11,6 @@ from ..clinic.targets import Targets
 from ..geometry import Array, Frame, Grid, Motion
 from .update import Moment
 
-_SKETCH_RADIUS_MM = 2.0
-
 
 class Follower:
     """Knows where the targets' samples rest in the tracker's reference.
@@ -26,7 +24,6 @@ class Follower:
         self.targets, self.gate, self.on_reference = targets, gate, on_reference
         self.frame: Frame | None = None
         self.anchor: Motion | None = None
-        self._placing: Array | float = 0.0
         self.rest: Array | None = targets.samples if on_reference or not len(targets) else None
         self.outside = np.zeros(len(targets), bool)
         self._version = -1
@@ -53,8 +50,6 @@ class Follower:
     def _hold(self, anchor: Motion | None) -> None:
         if anchor is not None:
             self.anchor, self.rest = anchor, self.targets.samples + anchor.pull(self.targets.samples)
-            # The error of that frame stays in every later one. A saved sketch of its motion has no radius.
-            self._placing = np.nan_to_num(anchor.radius95(self.rest), nan=_SKETCH_RADIUS_MM)
             self._check_bounds(anchor.grid)
 
     def _check_bounds(self, grid: Grid) -> None:
@@ -69,7 +64,7 @@ class Follower:
         if not count:
             moment = Moment(time_s, status, (), motion, np.empty((0, 3)), np.empty(0))
             return moment, GateDecision(False, "no-target") if status == Status.OK else closed
-        moved, radii = motion.move(self.rest), np.hypot(motion.radius95(self.rest), self._placing)
+        moved, radii = motion.move(self.rest), motion.radius95(self.rest)
         if motion.grid is not self._grid:
             self._check_bounds(motion.grid)
         doubtful = self._beyond is not None or not math.isfinite(radii.sum() + moved.sum())

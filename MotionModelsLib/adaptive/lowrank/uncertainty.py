@@ -17,7 +17,7 @@ _FAR_MM = 60.0
 _MAP_SIZES = (85.0, 0.05, 0.24, 0.09, 2.7)  # in the order of _maps
 _FLOOR_MM2, _ODD_MM2, _SURPRISE_MM2 = 0.03, 0.06, 90.0
 _UNSEEN_SHARE = 0.135  # of the travel, for motion across a lone plane; planes that cross see part of it
-_RESTS_SHARE = 0.15  # of the travel, for planes that each found their own exhale
+_RESTS_SHARE = 0.25  # of the travel, for planes that each found their own exhale, and targets drawn on one of them
 _SHIFT_SHARE, _APART_SHARE = 0.13, 0.16  # of a bulk shift, and of how far exhale lies from the reference
 _YOUNG_MM2 = 0.7
 

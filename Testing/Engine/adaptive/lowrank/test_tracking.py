@@ -124,7 +124,10 @@ def test_sliding_leaves_the_chest_wall_behind(scan_of, follow):
         return int(np.argmax(profile < 0.2 * true[0]) - np.argmax(profile < 0.8 * true[0]))
 
     assert 0 < width_mm(found) <= width_mm(true) + 10
-    assert abs(np.argmax(found < true[0] / 2) - np.argmax(true < true[0] / 2)) <= 10  # the muscle there has no texture
+    wall = np.argmax(true < true[0] / 2)
+    behind = scan.anatomy.sample(line)[wall:]
+    ribs = wall + np.argmax(behind > 2 * behind[4])  # the muscle before them has no texture to place the edge by
+    assert wall - 4 <= np.argmax(found < true[0] / 2) <= ribs < wall + 16
 
 
 def test_the_radius_grows_away_from_a_lone_plane(scan_of, tracked):
