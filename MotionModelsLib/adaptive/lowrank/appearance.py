@@ -8,7 +8,7 @@ from ...geometry import Array, Grid
 from ...geometry.sampling import remap
 
 _SAMPLE_MM = 2.8
-_BACKGROUND_MM = 16.0
+_BACKGROUND = (5, 5)  # samples
 _OFFSET = 0.15  # of the mean intensity
 FEATURE_NOISE = 0.005
 """The least error that a feature is credited with."""
@@ -29,7 +29,6 @@ class Features:
         self._pick = np.s_[:: self.stride[1], :: self.stride[0]]
         sigmas = np.maximum(0.5 * self.stride, 0.6)
         self._kernels = [cv2.getGaussianKernel(2 * round(2.2 * s) + 1, s, cv2.CV_32F) for s in sigmas]
-        self._box = tuple(int(n) for n in 2 * np.round(_BACKGROUND_MM / 2 / (pixel * self.stride)) + 1)
 
     def of_frame(self, pixels: Array) -> Array | None:
         """The features of a slice, or None if it is blank or holds values that are not numbers."""
@@ -38,7 +37,7 @@ class Features:
         if not deviation > 1e-3 * abs(mean) or not mean > 0:
             return None
         compressed = _compress(smooth, mean)
-        compressed -= self._background(compressed)
+        compressed -= _background(compressed)
         return compressed
 
     def of_layers(self, layers: Array) -> Array:
@@ -48,7 +47,7 @@ class Features:
         flags, features = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP, []
         for layer in layers:
             compressed = _compress(self._smooth(layer), scale)
-            background = self._background(compressed[self._pick].copy())
+            background = _background(compressed[self._pick].copy())
             size = layer.shape[::-1]
             features.append(compressed - cv2.warpAffine(background, enlarge, size, None, flags, cv2.BORDER_REPLICATE))
         return np.array(features)
@@ -61,8 +60,9 @@ class Features:
     def _smooth(self, pixels: Array) -> Array:
         return cv2.sepFilter2D(np.asarray(pixels, np.float32), cv2.CV_32F, self._kernels[0], self._kernels[1])
 
-    def _background(self, coarse: Array) -> Array:
-        return cv2.blur(cv2.blur(coarse, self._box), self._box)
+
+def _background(coarse: Array) -> Array:
+    return cv2.blur(cv2.blur(coarse, _BACKGROUND), _BACKGROUND)
 
 
 def _compress(values: Array, scale: float) -> Array:

@@ -23,7 +23,7 @@ _SEEDING_SLICES = 230
 _FEWEST_FOR_DYNAMICS = 20
 _REMEASURED = 150  # slices a cycle
 _FRESH = 6  # new slices of a plane that are worth a new appearance
-_MOST_LEARNT = 0.9  # the given image keeps the rest, which holds the learnt one in its place
+_MOST_LEARNT = 0.97  # the given image keeps the rest, which holds the learnt one in its place
 
 
 def finish(steps: Steps[Result]) -> Result:
