@@ -1,12 +1,14 @@
 """Getting going again after the patient has moved for good."""
 
 from collections import deque
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from ...geometry import Array, Frame, Grid, Image
-from .anatomy import Anatomy
+from . import contrast
+from .anatomy import Anatomy, parallel
 from .locating import Locator, first_look
 from .model import Model
 from .modes import Modes
@@ -14,48 +16,79 @@ from .plane import Plane
 
 _SHIFT_MM = 10.0  # the size that a shift is expected to have
 _SETTLED_S, _PATIENCE_S = 2.5, 12.0
-_FEWEST = 6
+_FEWEST, _MOST_REPORTS = 6, 40
 _AGREEMENT_MM = 2.0
 _SAME_PATIENT = 0.08  # the most misfit, beyond the usual, that a shift may leave
+_EXCUSED_PER_MM, _MOST_EXCUSED = 0.035, 0.2  # more misfit, where the shift has brought unknown tissue into a plane
 _ERROR_SHARE = 0.15
+_BEYOND_MM = 1.5
 
 
 @dataclass(frozen=True)
 class _Report:
-    time_s: float
-    shift: Array | None  # None for a slice that fitted as it was
+    frame: Frame
+    plane: Plane
+    shift: Array
     excess: float
+
+    @property
+    def blind(self) -> Array:
+        """The direction in which the slice cannot show a shift: its normal, or none where the anatomy has depth."""
+        return self.plane.grid.normal * (self.plane.slab.layers == 1)
 
 
 class Recovery:
     """Watches slices that do not fit, for one shift of the whole body that would make them fit."""
 
     def __init__(self) -> None:
-        self._reports: deque[_Report] = deque(maxlen=600)
+        self._reports: deque[_Report] = deque(maxlen=_MOST_REPORTS)
+        self._fits: deque[bool] = deque(maxlen=8)
+        self._since_s = 0.0
 
-    def fitted(self, time_s: float) -> None:
+    def fitted(self) -> None:
         """Note a slice that fitted. Once most do, the trouble is over."""
-        if self._reports:
-            self._reports.append(_Report(time_s, None, 0.0))
-            if sum(report.shift is None for report in list(self._reports)[-8:]) > 4:
-                self._reports.clear()
+        self._fits.append(True)
+        if sum(self._fits) > 4:
+            self._reports.clear()
 
-    def misfitted(self, model: Model, plane: Plane, frame: Frame, features: Array) -> Array | None:
-        """Note a slice that did not fit. Returns the patient's shift once it has lasted."""
-        self._reports.append(_Report(frame.time_s, *_fit_shift(model, plane, frame, features)))
-        since_s = abs(frame.time_s - self._reports[0].time_s)
-        failed = [report for report in self._reports if report.shift is not None]
-        lately = [report for report in failed if abs(frame.time_s - report.time_s) < _SETTLED_S / 2]
-        lately = max(lately, failed[-_FEWEST:], key=len)
-        if since_s < _SETTLED_S or len(lately) < _FEWEST or np.median([r.excess for r in lately]) > _SAME_PATIENT:
+    def misfitted(self, model: Model, plane: Plane, frame: Frame, features: Array) -> Model | None:
+        """Note a slice that did not fit. Once a shift has lasted, returns the model of the shifted patient."""
+        report = _Report(frame, plane, *_fit_shift(model, plane, frame, features))
+        if not plane.memories and self._fits and self._fits[-1] and report.excess < _SAME_PATIENT + _MOST_EXCUSED:
+            # The other planes fit, so it is this one's look that is wrong, having been pieced together from theirs.
+            model.anatomy.learn(plane.grid, contrast.matched(plane.grid, plane.given, [frame.image.array[0]]))
+            model.build_slab(plane)
+        if not self._reports:
+            self._since_s = frame.time_s
+            self._fits.clear()
+        self._fits.append(False)
+        self._reports.append(report)
+        lasted_s = abs(frame.time_s - self._since_s)
+        lately = [report for report in self._reports if abs(frame.time_s - report.frame.time_s) < _SETTLED_S / 2]
+        lately = max(lately, list(self._reports)[-_FEWEST:], key=len)
+        if lasted_s < _SETTLED_S or len(lately) < _FEWEST:
             return None
-        shifts = np.array([report.shift for report in lately])
-        shift = np.median(shifts, 0)
-        steady = np.quantile(np.linalg.norm(shifts - shift, axis=1), 0.7) < _AGREEMENT_MM < np.linalg.norm(shift)
-        if not steady and since_s < _PATIENCE_S:
+        shift, scatter_mm = _consensus(lately)
+        steady = scatter_mm < _AGREEMENT_MM < np.linalg.norm(shift)
+        across_mm = np.abs([report.blind @ shift for report in lately])
+        excused = np.minimum(_EXCUSED_PER_MM * across_mm, _MOST_EXCUSED) * steady
+        if np.median([report.excess for report in lately] - excused) > _SAME_PATIENT:
+            return None
+        if not steady and lasted_s < _PATIENCE_S:
             return None
         self._reports.clear()
-        return shift
+        return _moved(model, shift, lately)
+
+
+def _consensus(reports: Sequence[_Report]) -> tuple[Array, float]:
+    """The geometric median of shifts that are each known in some directions only, and how far most lie from it."""
+    seen = np.array([np.eye(3) - np.outer(report.blind, report.blind) for report in reports])
+    shifts, weights = np.array([report.shift for report in reports])[..., None], np.ones((len(reports), 1, 1))
+    for _ in range(10):
+        shift = np.linalg.pinv((weights * seen).sum(0), 1e-2) @ (weights * seen @ shifts).sum(0)
+        apart = np.linalg.norm(seen @ (shifts - shift), axis=1, keepdims=True)
+        weights = 1 / (apart + 0.5)
+    return shift[:, 0], float(np.quantile(apart, 0.7))
 
 
 def _fit_shift(model: Model, plane: Plane, frame: Frame, features: Array) -> tuple[Array, float]:
@@ -69,14 +102,34 @@ def _fit_shift(model: Model, plane: Plane, frame: Frame, features: Array) -> tup
     return _SHIFT_MM * fit.weights[1:4].astype(float), fit.misfit - float(usual)
 
 
-def moved(model: Model, shift: Array) -> Model:
-    """A model of the shifted patient, with the same modes and no memory of the slices before."""
-    slices = [_shifted_slice(model.anatomy, plane.grid, shift) for plane in model.planes]
+def _moved(model: Model, shift: Array, reports: Sequence[_Report]) -> Model:
+    """A model of the shifted patient, with the same modes and no memory of the slices before.
+
+    A plane without depth that now shows other tissue takes its look from the latest slices.
+    """
+    grids = [plane.grid for plane in model.planes if _still_known(model.anatomy, plane, shift)]
+    slices = [_shifted_slice(model.anatomy, grid, shift) for grid in grids]
     volumes = [_translated(image, shift) for image in model.anatomy.given if image.grid.size[2] > 1]
     modes = Modes(model.modes.grid, model.modes.sample(model.modes.grid.points() - shift))
     fresh = Model(Anatomy([*volumes, *slices]), modes, inherited=_ERROR_SHARE, shift=model.shift + shift)
-    fresh.add_planes([plane.grid for plane in model.planes])
+    for image in slices:
+        others = [
+            r.frame.image.array[0] for r in reports if r.plane.grid is image.grid and abs(r.blind @ shift) > _BEYOND_MM
+        ]
+        if others:
+            fresh.other_contrast = True
+            fresh.anatomy.learn(image.grid, contrast.matched(image.grid, image.array[0], others))
+    fresh.add_planes(grids)
     return fresh
+
+
+def _still_known(anatomy: Anatomy, plane: Plane, shift: Array) -> bool:
+    """False for a plane at the end of a stack that now shows tissue from beyond it, and so must be met as a new one."""
+    volume = anatomy.volume().grid
+    if plane.slab.layers == 1 or not parallel(volume, plane.grid):
+        return True
+    layer = volume.ras_to_index(plane.grid.centre - shift)[2]
+    return bool(max(-layer, layer + 1 - volume.size[2]) * volume.spacing[2] <= _BEYOND_MM)
 
 
 def unshifted_anatomy(model: Model) -> Image:

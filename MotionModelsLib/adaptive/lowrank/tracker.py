@@ -131,13 +131,13 @@ class LowRankTracker(Tracker):
             self._adopt(self._model)
 
     def _recover(self, model: Model, plane: Plane, frame: Frame, features: Array) -> None:
-        if self.adapt and (shift := self._recovery.misfitted(model, plane, frame, features)) is not None:
-            self._adopt(recovery.moved(model, shift))
+        if self.adapt and (moved := self._recovery.misfitted(model, plane, frame, features)) is not None:
+            self._adopt(moved)
             self._probation = _PROBATION
 
     def _study(self, model: Model, plane: Plane, memory: Memory) -> None:
         """Remember the slice, and do a fixed amount of the learning cycle, so that results ignore the clock."""
-        self._recovery.fitted(memory.time_s)
+        self._recovery.fitted()
         self._probation = max(self._probation - 1, 0)
         if not self.adapt:
             return

@@ -26,16 +26,34 @@ def test_a_cough_is_flagged_until_it_is_over(tracked, layout):
 
 
 def test_a_lasting_shift_is_flagged_and_then_followed_also_after_saving(scan_of, tracked):
-    changes = {"frames": 170, "events": (Event("shift", 90),)}
+    changes = {"frames": 200, "events": (Event("shift", 90),)}
     scan, run = scan_of(**changes), tracked(**changes)
-    assert "ok" not in run.statuses[90:102] and set(run.statuses[130:]) == {"ok"}
-    assert run.errors[130:].mean() < 1.5 and (run.errors[130:] <= run.radii[130:]).mean() > 0.9
+    stacked = np.arange(130, 200)[np.arange(130, 200) % 7 > 0]  # all but the plane that has left the stack
+    assert "ok" not in run.statuses[90:102] and set(run.statuses[stacked]) == {"ok"}
+    assert run.errors[stacked].mean() < 1.5 and (run.errors[stacked] <= run.radii[stacked]).mean() > 0.9
     motion = LowRankTracker.from_state(run.tracker.state()).revisit(scan[169])
     assert np.linalg.norm(motion.move(scan.points) - scan.truth()[169], axis=1).mean() < 1.5
 
 
-def test_another_patient_is_never_taken_for_a_shift(tracked):
-    run = tracked(frames=150, events=tuple(Event("foreign", frame) for frame in range(60, 150)))
+def test_a_plane_that_a_shift_carries_out_of_the_stack_is_met_as_a_new_one(scan_of, tracked):
+    changes = {"frames": 200, "events": (Event("shift", 90),)}
+    scan, run = scan_of(**changes), tracked(**changes)
+    unknown = [scan[n].image.grid.centre[0] for n in np.flatnonzero(run.statuses == "unknown-plane")]
+    assert len(unknown) == 8 and set(unknown) == {min(scan[n].image.grid.centre[0] for n in range(6))}
+    assert set(run.statuses[175:]) == {"ok"} and run.errors[90:][run.statuses[90:] == "ok"].mean(1).max() < 3.0
+
+
+def test_crossing_planes_each_show_the_part_of_a_shift_that_the_other_cannot(scan_of, tracked):
+    changes = {"layout": "orthogonal", "frames": 170, "events": (Event("shift", 90),)}
+    scan, run = scan_of(**changes), tracked(**changes)
+    assert "ok" not in run.statuses[90:102] and set(run.statuses[130:]) == {"ok"}
+    miss = run.estimates[-1].motion.move(scan.points) - scan.truth()[-1]
+    assert np.abs(miss.mean(0)).max() < 1.0 and (run.errors[130:] <= run.radii[130:]).mean() > 0.9
+
+
+@pytest.mark.parametrize("layout", ["sweep", "orthogonal", "single"])
+def test_another_patient_is_never_taken_for_a_shift(tracked, layout):
+    run = tracked(layout=layout, frames=150, events=tuple(Event("foreign", frame) for frame in range(60, 150)))
     assert "ok" not in run.statuses[60:]
 
 
