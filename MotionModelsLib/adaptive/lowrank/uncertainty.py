@@ -20,6 +20,7 @@ _UNSEEN_SHARE = 0.135  # of the travel, for motion across a lone plane; planes t
 _RESTS_SHARE = 0.25  # of the travel, for planes that each found their own exhale, and targets drawn on one of them
 _SHIFT_SHARE, _APART_SHARE = 0.13, 0.16  # of a bulk shift, and of how far exhale lies from the reference
 _YOUNG_MM2 = 0.7
+_MARGIN = 1.08  # for breathing that is harder than any that the sizes were fitted to
 
 
 class Uncertainty:
@@ -45,7 +46,7 @@ class Uncertainty:
         deep, odd = depth * depth + self._displaced, sum(weight * weight for weight in minor) / len(minor)
         scales = np.array([deep, odd, deep, deep, 1], np.float32)
         everywhere = self._floor + self._per_depth * deep + _ODD_MM2 * odd + _SURPRISE_MM2 * surprise
-        return lambda points: np.sqrt(self._maps(points) @ scales + everywhere)
+        return lambda points: _MARGIN * np.sqrt(self._maps(points) @ scales + everywhere)
 
 
 def _maps(model: Model, travel_mm: float) -> list[Array]:
