@@ -8,6 +8,7 @@ import numpy as np
 from ...geometry import Array, Frame, Image, Motion
 from ...geometry.packing import nest, nest_each, unnest, unnest_each
 from ...registration.flow import has_anatomy, to_grey
+from ...threads import one_blas_thread
 from ..tracker import Estimate, Status, Tracker
 from .calibration import Calibration, Usual
 from .embedding import distances
@@ -31,6 +32,7 @@ class ManifoldTracker(Tracker):
         self._usual: list[Usual] = []
         self._lesson: Model | Image | None = None
 
+    @one_blas_thread()
     def estimate(self, frame: Frame) -> Estimate:
         self._lesson = None
         if fault := _fault(frame.image):
@@ -44,6 +46,7 @@ class ManifoldTracker(Tracker):
             self._lesson = model
         return Estimate(frame.time_s, status, motion)
 
+    @one_blas_thread()
     def learn(self) -> None:
         lesson, self._lesson = self._lesson, None
         if isinstance(lesson, Image):
@@ -55,6 +58,7 @@ class ManifoldTracker(Tracker):
             self._model = lesson
             self.version += 1
 
+    @one_blas_thread()
     def revisit(self, frame: Frame) -> Motion | None:
         return None if self._model is None or _fault(frame.image) else self._apply(self._model, frame.image)[1]
 
