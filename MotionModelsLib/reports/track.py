@@ -15,7 +15,7 @@ MEANINGS = {
     "blank": "the slice holds no anatomy",
     "mismatch": "the slice does not fit this patient's model",
     "sudden-motion": "a cough or a bulk shift",
-    "recovering": "the model is adjusting to a lasting shift",
+    "recovering": "the model was not yet sure again after a cough or a shift",
     "unknown-plane": "the model does not cover this plane",
     "stalled": "the first slice after a gap",
     "skipped": "there was no time for this slice",
