@@ -20,7 +20,7 @@ _UNSEEN_SHARE = 0.135  # of the travel, for motion across a lone plane; planes t
 _RESTS_SHARE = 0.25  # of the travel, for planes that each found their own exhale, and targets drawn on one of them
 _SHIFT_SHARE, _APART_SHARE = 0.13, 0.16  # of a bulk shift, and of how far exhale lies from the reference
 _YOUNG_MM2 = 0.7
-_MARGIN = 1.08  # for breathing that is harder than any that the sizes were fitted to
+_MARGIN = 1.05  # for breathing that is harder than any that the sizes were fitted to
 
 
 class Uncertainty:
