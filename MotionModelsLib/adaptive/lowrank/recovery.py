@@ -36,6 +36,10 @@ class _Report:
         """The direction in which the slice cannot show a shift: its normal, or none where the anatomy has depth."""
         return self.plane.grid.normal * (self.plane.slab.layers == 1)
 
+    def unseen_mm(self, shift: Array) -> float:
+        """How far a shift runs in that direction."""
+        return abs(float(self.blind @ shift))
+
 
 class Recovery:
     """Watches slices that do not fit, for one shift of the whole body that would make them fit."""
@@ -56,7 +60,7 @@ class Recovery:
         report = _Report(frame, plane, *_fit_shift(model, plane, frame, features))
         if not plane.memories and self._fits and self._fits[-1] and report.excess < _SAME_PATIENT + _MOST_EXCUSED:
             # The other planes fit, so it is this one's look that is wrong, having been pieced together from theirs.
-            model.anatomy.learn(plane.grid, contrast.matched(plane.grid, plane.given, [frame.image.array[0]]))
+            _take_look(model.anatomy, plane.grid, plane.given, [report])
             model.build_slab(plane)
         if not self._reports:
             self._since_s = frame.time_s
@@ -70,8 +74,8 @@ class Recovery:
             return None
         shift, scatter_mm = _consensus(lately)
         steady = scatter_mm < _AGREEMENT_MM < np.linalg.norm(shift)
-        across_mm = np.abs([report.blind @ shift for report in lately])
-        excused = np.minimum(_EXCUSED_PER_MM * across_mm, _MOST_EXCUSED) * steady
+        unseen_mm = np.array([report.unseen_mm(shift) for report in lately])
+        excused = np.minimum(_EXCUSED_PER_MM * unseen_mm, _MOST_EXCUSED) * steady
         if np.median([report.excess for report in lately] - excused) > _SAME_PATIENT:
             return None
         if not steady and lasted_s < _PATIENCE_S:
@@ -112,15 +116,18 @@ def _moved(model: Model, shift: Array, reports: Sequence[_Report]) -> Model:
     volumes = [_translated(image, shift) for image in model.anatomy.given if image.grid.size[2] > 1]
     modes = Modes(model.modes.grid, model.modes.sample(model.modes.grid.points() - shift))
     fresh = Model(Anatomy([*volumes, *slices]), modes, inherited=_ERROR_SHARE, shift=model.shift + shift)
-    for image in slices:
-        others = [
-            r.frame.image.array[0] for r in reports if r.plane.grid is image.grid and abs(r.blind @ shift) > _BEYOND_MM
-        ]
-        if others:
+    changed = [report for report in reports if report.unseen_mm(shift) > _BEYOND_MM]
+    for grid, image in zip(grids, slices, strict=True):
+        if own := [report for report in changed if report.plane.grid is grid]:
             fresh.other_contrast = True
-            fresh.anatomy.learn(image.grid, contrast.matched(image.grid, image.array[0], others))
+            _take_look(fresh.anatomy, grid, image.array[0], own)
     fresh.add_planes(grids)
     return fresh
+
+
+def _take_look(anatomy: Anatomy, plane: Grid, given: Array, reports: Sequence[_Report]) -> None:
+    """Give a plane the look of its reported slices, while its anatomy stays where ``given`` has it."""
+    anatomy.learn(plane, contrast.matched(plane, given, [report.frame.image.array[0] for report in reports]))
 
 
 def _still_known(anatomy: Anatomy, plane: Plane, shift: Array) -> bool:
